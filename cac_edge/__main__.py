@@ -1,0 +1,4 @@
+from cac_edge.cli import main
+
+if __name__ == "__main__":
+    main()

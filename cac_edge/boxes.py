@@ -1,0 +1,42 @@
+"""Boxes are rows of (x1, y1, x2, y2) in pixels, with (0, 0) at the image's top left corner."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cac_edge.errors import InputError
+
+# Drawing tools and label files overshoot the border by a little.
+BORDER_SLACK_PX = 2
+
+
+def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
+    """The boxes as an (N, 4) float array, or an error that names the first bad one."""
+    try:
+        array = np.array(boxes, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"boxes must be rows of four numbers (x1, y1, x2, y2): {error}") from error
+    if not array.size:
+        raise InputError("no example boxes; give at least one (x1, y1, x2, y2)")
+    if array.ndim > 2 or array.shape[-1:] != (4,):
+        raise InputError(f"boxes must have shape (N, 4), as (x1, y1, x2, y2), not {array.shape}")
+    array = array.reshape(-1, 4)
+    inside = array.clip(0, [width, height] * 2)
+    with np.errstate(invalid="ignore"):
+        sides = array[:, 2:] - array[:, :2]
+        faults = {
+            "is not finite": ~np.isfinite(array),
+            "is inverted; the order is x1, y1, x2, y2, not x, y, width, height": sides < 0,
+            "is empty": sides == 0,
+            f"reaches outside the {width}x{height} image": abs(array - inside) > BORDER_SLACK_PX,
+            "covers under a pixel; give pixels, not fractions": inside[:, 2:] - inside[:, :2] < 1,
+        }
+    for fault, found in faults.items():
+        if found.any():
+            box = ", ".join(f"{value:g}" for value in array[found.any(axis=1)][0])
+            raise InputError(f"the box ({box}) {fault}")
+    return inside
+
+
+def mean_size(boxes: np.ndarray) -> float:
+    """The mean of sqrt(width x height): the one number that stands for an object's size."""
+    return float(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).mean())

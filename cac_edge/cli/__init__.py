@@ -1,0 +1,57 @@
+"""The `cac-edge` command."""
+
+import logging
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import cac_edge
+from cac_edge.cli import counting, machine, models, terminal
+
+app = typer.Typer(
+    help="Count any kind of object in photos and video from a few example boxes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    counting.demo,
+    counting.count,
+    counting.embed,
+    machine.build,
+    machine.doctor,
+    models.train,
+    models.export,
+):
+    app.command()(command)
+app.command("eval")(models.evaluate)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cac-edge {cac_edge.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    log = logging.getLogger("cac_edge")
+    log.handlers = [terminal.LogHandler()]
+    log.setLevel(logging.INFO)
+    # Unwinding, as for Ctrl-C, leaves the outputs readable.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="cac-edge")
+    except (cac_edge.Error, OSError) as error:
+        log.error("%s", error)
+        sys.exit(1)

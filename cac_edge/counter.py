@@ -1,0 +1,141 @@
+"""The object that applications hold."""
+
+import threading
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cac_edge.detection import Method, Settings, detect
+from cac_edge.embedding import Embedder, Target
+from cac_edge.errors import InputError
+from cac_edge.exemplars import DEFAULT_NAME, Exemplars
+from cac_edge.files import PathLike
+from cac_edge.media.images import ImageLike, as_frame
+from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
+from cac_edge.model_file import Model
+from cac_edge.result import Result
+from cac_edge.runtime.selection import BackendFactory, open_backend
+from cac_edge.stream import Stream
+
+Targets = Exemplars | Sequence[Exemplars]
+
+
+class Counter:
+    """Counts objects that look like a few examples. One counter may be shared between threads.
+
+    Images are paths, or uint8 BGR arrays as in OpenCV. Boxes are (x1, y1, x2, y2) in pixels.
+
+    Args:
+        model: The name of a shipped model, or the path of a model file.
+        backend: "tensorrt", "torch", "onnxruntime", or "auto" for the fastest that can run.
+    """
+
+    def __init__(self, model: PathLike = "edge", backend: str | BackendFactory = "auto") -> None:
+        loaded = Model.load(model)
+        self._backend = open_backend(backend, loaded)
+        self._embedder = Embedder(loaded)
+        self._embedded: WeakKeyDictionary[Exemplars, Target] = WeakKeyDictionary()
+        self._embedding_lock = threading.Lock()
+
+    @property
+    def backend(self) -> str:
+        """The name of the backend in use."""
+        return self._backend.name
+
+    def warmup(self) -> None:
+        """Do now what the first count would: on TensorRT, build or load the engine."""
+        self._backend.prepare()
+
+    def embed(self, image: ImageLike, boxes: ArrayLike, name: str = DEFAULT_NAME) -> Exemplars:
+        """Learn a target from tight boxes round a few examples; three is a good number."""
+        exemplars = Exemplars.cut(image, boxes, name)
+        self._targets([exemplars])
+        return exemplars
+
+    def count(
+        self,
+        image: ImageLike,
+        exemplars: Targets | None = None,
+        *,
+        boxes: ArrayLike | None = None,
+        threshold: float | None = None,
+        method: Method = "peaks",
+        heatmap: bool = False,
+    ) -> Result:
+        """Count in one image.
+
+        Args:
+            exemplars: One target or a list of them. Objects should be about as many pixels
+                across as the examples were.
+            boxes: Examples in this image, in place of `exemplars`.
+            threshold: The score, between 0 and 1, that an object must pass; raising it counts
+                fewer. By default it follows from how well the examples themselves score.
+            method: "peaks" counts the points; "integral" sums a density map instead.
+            heatmap: Whether to fill in `Result.heatmap`.
+        """
+        settings = Settings(threshold, method, heatmap)
+        wanted = _listed(exemplars, boxes)
+        frame = as_frame(image)
+        if boxes is not None:
+            wanted = [Exemplars.cut(frame, boxes)]
+        return detect(self._backend, frame, self._targets(wanted), settings)
+
+    def stream(
+        self,
+        source: SourceLike,
+        exemplars: Targets | None = None,
+        *,
+        boxes: ArrayLike | None = None,
+        threshold: float | None = None,
+        method: Method = "peaks",
+        heatmap: bool = False,
+        fps: float = DEFAULT_FPS,
+    ) -> Stream:
+        """Count in each frame of a video file, a folder of frames or an iterable of images.
+
+        The arguments are those of `count`, with `boxes` on the first frame. `fps` gives times to
+        frames that have none of their own.
+        """
+        settings = Settings(threshold, method, heatmap)
+        targets = self._targets(_listed(exemplars, boxes))
+
+        def count_frame(frame: np.ndarray, zoom: float) -> Result:
+            if boxes is not None and not targets:
+                targets.extend(self._targets([Exemplars.cut(frame, boxes)]))
+            return detect(self._backend, frame, targets, settings, zoom)
+
+        return Stream(open_source(source, fps), count_frame)
+
+    def close(self) -> None:
+        """Free the backend's memory. Counting afterwards is an error."""
+        self._backend.close()
+
+    def __enter__(self) -> "Counter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _targets(self, wanted: list[Exemplars]) -> list[Target]:
+        with self._embedding_lock:
+            for exemplars in wanted:
+                if exemplars not in self._embedded:
+                    self._embedded[exemplars] = self._embedder(exemplars)
+            return [self._embedded[exemplars] for exemplars in wanted]
+
+
+def _listed(exemplars: Targets | None, boxes: ArrayLike | None) -> list[Exemplars]:
+    if (exemplars is None) == (boxes is None):
+        raise InputError("say what to count with either exemplars or boxes=[(x1, y1, x2, y2), ...]")
+    if exemplars is None:
+        return []
+    listed = list(exemplars) if isinstance(exemplars, Sequence) else [exemplars]
+    if not listed or not all(isinstance(each, Exemplars) for each in listed):
+        raise InputError(
+            "exemplars must come from Counter.embed or Exemplars.load; pass boxes as boxes=[...]"
+        )
+    if len({each.name for each in listed}) < len(listed):
+        raise InputError("two targets share a name; name them apart, or join them with a + b")
+    return listed

@@ -1,0 +1,103 @@
+"""Examples of one target, kept as image crops so that any model can embed them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cac_edge.archive import Format
+from cac_edge.boxes import check_boxes, mean_size
+from cac_edge.errors import InputError
+from cac_edge.files import PathLike
+from cac_edge.media.images import ImageLike, as_frame
+from cac_edge.scaling import resize
+
+FORMAT = Format("cac-edge exemplars", 1, InputError)
+DEFAULT_NAME = "object"
+MAX_EXAMPLES = 256
+# A crop reaches this many object sizes from the example's centre, and keeps this many pixels
+# per object at most: room for models that look further or closer than today's.
+CONTEXT_SIZES = 3.5
+KEPT_OBJECT_PX = 64
+
+
+class Example(NamedTuple):
+    crop: np.ndarray
+    box: np.ndarray  # In the crop's pixels.
+    scale: float  # Crop pixels per pixel of the image that it was cut from.
+
+
+@dataclass(frozen=True, eq=False)
+class Exemplars:
+    """What to count. Made by `Counter.embed`; `a + b` joins two sets of one target."""
+
+    examples: tuple[Example, ...] = field(repr=False)
+    name: str = DEFAULT_NAME
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
+            raise InputError(f"a target's name must be printable text, not {self.name!r}")
+        _check_number(len(self))
+
+    @classmethod
+    def cut(cls, image: ImageLike, boxes: ArrayLike, name: str = DEFAULT_NAME) -> "Exemplars":
+        frame = as_frame(image)
+        checked = check_boxes(boxes, frame.shape[1], frame.shape[0])
+        _check_number(len(checked))
+        size = mean_size(checked)
+        return cls(tuple(_cut(frame, box, size) for box in checked), name)
+
+    @property
+    def size(self) -> float:
+        """The mean sqrt(width x height) of the examples, in pixels of their images."""
+        return mean_size(np.array([example.box / example.scale for example in self.examples]))
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __add__(self, other: "Exemplars") -> "Exemplars":
+        if not isinstance(other, Exemplars):
+            return NotImplemented
+        name = other.name if self.name == DEFAULT_NAME else self.name
+        if other.name not in (name, DEFAULT_NAME):
+            raise InputError(
+                f"cannot join the targets {self.name!r} and {other.name!r}; give them one name, "
+                "or pass them as a list to count each"
+            )
+        return Exemplars(self.examples + other.examples, name)
+
+    def save(self, path: PathLike) -> None:
+        places = [
+            {"box": example.box.tolist(), "scale": example.scale} for example in self.examples
+        ]
+        crops = {f"crops/{index}": example.crop for index, example in enumerate(self.examples)}
+        FORMAT.write(path, {"name": self.name, "examples": places}, crops)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Exemplars":
+        with FORMAT.read(path) as (header, arrays):
+            examples = []
+            for index, place in enumerate(header["examples"]):
+                crop, box = as_frame(arrays[f"crops/{index}"]), np.array(place["box"], float)
+                left, top, right, bottom = box
+                height, width = crop.shape[:2]
+                inside = 0 <= left < right <= width + 1 and 0 <= top < bottom <= height + 1
+                if not (inside and 1e-4 < place["scale"] <= 1):
+                    raise ValueError(f"example {index} has an impossible box or scale")
+                examples.append(Example(crop, box, place["scale"]))
+            return cls(tuple(examples), header["name"])
+
+
+def _check_number(count: int) -> None:
+    if not 1 <= count <= MAX_EXAMPLES:
+        raise InputError(f"a target takes 1 to {MAX_EXAMPLES} examples, not {count}; 3 is typical")
+
+
+def _cut(frame: np.ndarray, box: np.ndarray, size: float) -> Example:
+    centre, reach = (box[:2] + box[2:]) / 2, CONTEXT_SIZES * size
+    left, top = np.floor(np.minimum(centre - reach, box[:2]).clip(0)).astype(int)
+    right, bottom = np.ceil(np.maximum(centre + reach, box[2:])).astype(int)
+    scale = min(KEPT_OBJECT_PX / size, 1.0)
+    crop, factors = resize(frame[top:bottom, left:right], scale)
+    return Example(crop.copy(), (box - [left, top] * 2) * np.tile(factors, 2), scale)

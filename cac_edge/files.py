@@ -1,0 +1,48 @@
+"""Writing files so that a failure leaves the old one in place."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cac_edge.errors import OutputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a draft path that takes the place of `path` when the block succeeds."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work, outputs that cannot be written or would overwrite what is in use."""
+    taken = {_identity(path): "an input" for path in inputs}
+    for path in outputs:
+        if (identity := _identity(path)) in taken:
+            raise OutputError(f"{path} is also {taken[identity]}; choose another name")
+        taken[identity] = "another output"
+        if path.is_dir():
+            raise OutputError(f"{path} is a folder; give a file's name")
+        nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+        if nearest != path and not nearest.is_dir():
+            raise OutputError(f"cannot write {path}: {nearest} is not a folder")
+        if not os.access(nearest, os.W_OK):
+            raise OutputError(f"cannot write {path}: no permission")
+
+
+def _identity(path: Path) -> object:
+    """Equal for two names of one file, through links too."""
+    return path.stat()[1:3] if path.exists() else path.resolve()

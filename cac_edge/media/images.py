@@ -1,0 +1,112 @@
+"""Still images as a viewer shows them: upright, 8-bit BGR."""
+
+import os
+import re
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from cac_edge.errors import InputError, import_extra
+from cac_edge.files import PathLike
+
+ImageLike = PathLike | np.ndarray
+
+MAX_PIXELS = 160_000_000
+HEIC_SUFFIXES = {".heic", ".heif"}
+IMAGE_SUFFIXES = HEIC_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jfif", ".mpo", ".jp2", ".png", ".tif", ".tiff"),
+    *(".webp", ".avif", ".bmp", ".pgm", ".ppm"),
+}
+
+
+def as_frame(image: ImageLike) -> np.ndarray:
+    """Read a path, or check an array."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"an image must be a path or a NumPy array, not {type(image).__name__}")
+    if image.dtype != np.uint8:
+        raise InputError(f"an image array must be uint8 (0 to 255), not {image.dtype}")
+    if image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(
+            f"an image array must have shape (height, width, 3) in BGR order, not {image.shape}; "
+            "cv2.cvtColor converts grey and BGRA"
+        )
+    check_pixels("the image", image.shape[1], image.shape[0])
+    return image
+
+
+def check_pixels(what: PathLike, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(
+            f"{what} has {width}x{height} pixels and the limit is {MAX_PIXELS // 10**6} million; "
+            "cut it into parts"
+        )
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    refuse_url(path)
+    if Path(path).suffix.lower() in HEIC_SUFFIXES:
+        import_extra("pillow_heif", "heic").register_heif_opener()
+    try:
+        with warnings.catch_warnings():
+            # Pillow warns of sizes under our own limit, and of metadata that we never read.
+            warnings.simplefilter("ignore")
+            with open(path, "rb") as file, Image.open(file) as image:
+                check_pixels(path, *image.size)
+                return _decode(image, path)
+    except InputError:
+        raise
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path} is not an image in a known format") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from error
+
+
+def refuse_url(source: PathLike) -> None:
+    """The message leaves the address out, since it may hold a password."""
+    if re.match(r"\w{2,}://", str(source)):
+        raise InputError("URLs are not supported; give a file, a folder or (in Python) arrays")
+
+
+def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:
+    # Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit sensors black.
+    if image.mode == "RGB" and ";16" in str(image.tile):
+        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if deep is None:
+            raise ValueError("its 16-bit data is damaged")
+        return to_8_bit(deep)
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        return cv2.cvtColor(to_8_bit(np.asarray(image)), cv2.COLOR_GRAY2BGR)
+    flat: Image.Image = image
+    if image.has_transparency_data:
+        flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    rgb = flat if flat.mode == "RGB" else flat.convert("RGB")
+    return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
+
+
+def to_8_bit(deep: np.ndarray) -> np.ndarray:
+    """Scale a 16-bit photo down, or stretch the narrow range of a thermal or scientific sensor."""
+    values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0, neginf=0)
+    sample = values.ravel()[:: 1 + 2 * (values.size // 10**6)]
+    low, high = np.percentile(sample, [0.01, 99.99])
+    if deep.dtype.itemsize == 2 and (high - low > 2**14 or not (sample % 257).any()):
+        low, high = 0, 65535
+    return cv2.convertScaleAbs(np.maximum(values - float(low), 0), alpha=255 / ((high - low) or 1))
+
+
+def list_images(
+    folder: Path, *, recursive: bool = False, suffixes: Collection[str] = IMAGE_SUFFIXES
+) -> list[Path]:
+    """Visible files in natural order, so that frame2 comes before frame10."""
+    paths = [
+        path
+        for path in folder.glob("**/*" if recursive else "*")
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
+    ]
+    return sorted(paths, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(24), str(p)), p))

@@ -1,0 +1,146 @@
+"""The `edge` network: a MobileNetV4 trunk, grouped cosine matching and a small counting head."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cac_edge.models.layers import Conv, Residual
+
+KEY_CHANNELS = 128
+GROUPS = 8
+HEAD_CHANNELS = 48
+SHAPE_VALUES = 4
+KEY_STRIDE = 8
+MAP_STRIDE = 4
+OBJECT_SIZE = 24
+# Half the groups describe an example's centre and half its whole box (sigma over box side).
+POOL_WIDTHS = (0.12, 0.33)
+
+
+def _bottleneck(inputs: int, hidden: int, kernel: int, stride: int = 1) -> list[Conv]:
+    return [
+        Conv(inputs, hidden),
+        Conv(hidden, hidden, kernel, stride=stride, groups=hidden),
+        Conv(hidden, 96, relu=False),
+    ]
+
+
+class Trunk(nn.Module):
+    """MobileNetV4-Conv-Small down to stride 16, with its layers in the published order."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.to_stride4 = nn.Sequential(
+            Conv(3, 32, 3, stride=2), Conv(32, 32, 3, stride=2), Conv(32, 32)
+        )
+        self.to_stride8 = nn.Sequential(Conv(32, 96, 3, stride=2), Conv(96, 64))
+        self.to_stride16 = nn.Sequential(
+            Conv(64, 64, 5, groups=64, relu=False),
+            *_bottleneck(64, 192, 5, stride=2),
+            *(Residual(*_bottleneck(96, 192, 3)) for _ in range(4)),
+            Residual(
+                Conv(96, 96, 3, groups=96, relu=False), Conv(96, 384), Conv(384, 96, relu=False)
+            ),
+        )
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        fine = self.to_stride8(self.to_stride4(pixels))
+        return fine, self.to_stride16(fine)
+
+
+class Edge(nn.Module):
+    """Finds objects that resemble a set of examples. Images are uint8 BGR, channels last."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = Trunk()
+        self.from_fine = Conv(64, KEY_CHANNELS, relu=False)
+        self.from_coarse = Conv(96, KEY_CHANNELS, relu=False)
+        self.blend = Residual(Conv(KEY_CHANNELS, KEY_CHANNELS, 3, groups=KEY_CHANNELS))
+        self.appearance = Conv(KEY_CHANNELS, HEAD_CHANNELS, relu=False)
+        self.from_similarity = Conv(2 * GROUPS, HEAD_CHANNELS, relu=False)
+        self.condition = nn.Sequential(
+            nn.Linear(KEY_CHANNELS + SHAPE_VALUES + GROUPS + 1, 96),
+            nn.ReLU(),
+            nn.Linear(96, 2 * HEAD_CHANNELS),
+        )
+        self.head = nn.Sequential(
+            Conv(HEAD_CHANNELS, HEAD_CHANNELS, 3),
+            *(Residual(Conv(HEAD_CHANNELS, HEAD_CHANNELS, 3, dilation=d)) for d in (2, 1)),
+        )
+        self.predict = nn.Conv2d(HEAD_CHANNELS, 6 * 4, 1)
+        assert self.predict.bias is not None
+        nn.init.normal_(self.predict.weight, std=0.01)
+        nn.init.zeros_(self.predict.bias)
+        nn.init.constant_(self.predict.bias[:8], -4.5)  # Objects are rare among cells.
+
+    def keys(self, images: Tensor) -> Tensor:
+        """The stride-8 map of one or N images, which examples are pooled from and matched to."""
+        pixels = images.to(self.predict.weight.dtype)  # TensorRT can do nothing else with uint8.
+        pixels = pixels[None] if pixels.ndim == 3 else pixels
+        pixels = pixels.permute(0, 3, 1, 2) * (1 / 57.5) - 2
+        fine, coarse = self.trunk(pixels)
+        coarse = functional.interpolate(self.from_coarse(coarse), scale_factor=2.0)
+        return self.blend(self.from_fine(fine) + coarse)
+
+    def pool(self, keys: Tensor, boxes: Tensor) -> Tensor:
+        """One vector per box: maps (N, C, H, W) and boxes (N, K, 4) give (N, K, D)."""
+        centres, sides = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+        cells = [torch.arange(keys.shape[axis], device=keys.device) for axis in (3, 2)]
+        halves = []
+        for half, width in zip(keys.float().chunk(2, dim=1), POOL_WIDTHS, strict=True):
+            sigma = (sides * width).clamp(min=KEY_STRIDE * 0.4)
+            across, down = (
+                torch.softmax(
+                    -0.5
+                    * (((cell + 0.5) * KEY_STRIDE - centres[..., i, None]) / sigma[..., i, None])
+                    ** 2,
+                    dim=-1,
+                )
+                for i, cell in enumerate(cells)
+            )
+            weights = (down[..., :, None] * across[..., None, :]).flatten(2)
+            halves.append(weights @ half.flatten(2).transpose(1, 2))
+        grouped = torch.cat(halves, dim=-1).unflatten(-1, (GROUPS, -1))
+        units = (grouped / _length(grouped, dim=-1)).flatten(2)
+        log_sides = torch.log(sides / OBJECT_SIZE)
+        aspect = (log_sides[..., :1] - log_sides[..., 1:]).abs()
+        size_spread = log_sides.mean(dim=-1, keepdim=True).abs()
+        return torch.cat([units, log_sides, aspect, size_spread], dim=-1)
+
+    def match(self, keys: Tensor, slots: Tensor) -> Tensor:
+        """Raw stride-4 maps: centre logit, density logit, x and y offset, log width and height.
+
+        `slots` is (N, K, D + 1): example vectors, each followed by its share of the examples.
+        """
+        batch, _, height, width = keys.shape
+        vectors, shares = slots[..., :-1], slots[..., -1:]
+        mean = (vectors * shares).sum(dim=1, keepdim=True)
+        queries = torch.cat([mean, vectors], dim=1)[..., :KEY_CHANNELS]
+        queries = queries.unflatten(-1, (GROUPS, -1)).transpose(1, 2)
+
+        grouped = keys.float().reshape(batch, GROUPS, KEY_CHANNELS // GROUPS, -1)
+        with torch.autocast(keys.device.type, enabled=False):
+            dots = queries @ grouped
+        similarity = torch.cat([dots[:, :, :1], dots[:, :, 1:].amax(2, keepdim=True)], dim=2)
+        similarity = (similarity / _length(grouped, dim=2)).reshape(batch, -1, height, width)
+
+        # How well the examples agree, and how many there are, tell the head how strict to be.
+        agreement = _length(queries[:, :, 0], dim=-1)[..., 0]
+        summary = torch.cat([mean[:, 0], agreement, (shares * shares).sum(dim=1)], dim=-1)
+        gain, bias = self.condition(summary.to(keys.dtype))[..., None, None].chunk(2, dim=1)
+        evidence = self.from_similarity(similarity.to(keys.dtype))
+        hidden = (self.appearance(keys) * (gain + 0.5) + bias + evidence).relu()
+        return functional.pixel_shuffle(self.predict(self.head(hidden)), 2).float()
+
+    def forward(self, frame: Tensor, slots: Tensor) -> Tensor:
+        """The maps of one frame (H, W, 3), in the order of `cac_edge.runtime.backend.Channel`."""
+        raw = self.match(self.keys(frame), slots[None])
+        logits = raw[:, :1]
+        heat = logits.sigmoid()
+        is_peak = logits == functional.max_pool2d(logits, 3, stride=1, padding=1)
+        return torch.cat([heat * is_peak, heat, raw[:, 1:2].sigmoid(), raw[:, 2:]], dim=1)[0]
+
+
+def _length(x: Tensor, dim: int) -> Tensor:
+    return ((x * x).sum(dim=dim, keepdim=True) + 1e-6).sqrt()

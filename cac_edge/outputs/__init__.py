@@ -1,0 +1,1 @@
+"""Results out: records, annotated pictures and annotated video."""

@@ -1,0 +1,74 @@
+"""Annotated copies of the inputs: one picture, one video, or a folder of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from cac_edge.errors import InputError, OutputError
+from cac_edge.files import replacing
+from cac_edge.media.images import IMAGE_SUFFIXES
+from cac_edge.media.sources import VIDEO_SUFFIXES, is_image
+from cac_edge.outputs.drawing import annotate
+from cac_edge.stream import Tick
+
+if TYPE_CHECKING:
+    from cac_edge.outputs.video import VideoWriter
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+MOVIE_SUFFIXES = (".mp4", ".mkv", ".mov")
+COPY_MARK = "-counted"
+
+
+def destinations(sources: Sequence[Path], save: Path) -> dict[Path, Path]:
+    """The annotated file of each source. A `save` that names no picture or video is a folder."""
+    suffix = save.suffix.lower()
+    if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES and not save.is_dir():
+        if len(sources) > 1:
+            raise InputError(f"there are {len(sources)} inputs, so --save must name a folder")
+        allowed = PICTURE_SUFFIXES if is_image(sources[0]) else MOVIE_SUFFIXES
+        if suffix not in allowed:
+            raise InputError(f"--save for {sources[0]} must end in one of: {', '.join(allowed)}")
+        return {sources[0]: save}
+    places, uses = {}, dict[str, int]()
+    for source in sources:
+        suffix = ".jpg" if is_image(source) else ".mp4"
+        key = f"{source.stem}{suffix}".casefold()
+        uses[key] = uses.get(key, 0) + 1
+        number = f"-{uses[key]}" if uses[key] > 1 else ""
+        places[source] = save / f"{source.stem}{COPY_MARK}{number}{suffix}"
+    return places
+
+
+def write_picture(path: Path, image: np.ndarray) -> None:
+    done, encoded = cv2.imencode(path.suffix, image)
+    if not done:
+        raise OutputError(f"cannot write {path}: the picture is too large for that format")
+    with replacing(path) as draft:
+        draft.write_bytes(encoded.tobytes())
+
+
+class Annotator:
+    def __init__(self, places: dict[Path, Path]) -> None:
+        self._places = places
+        self._video: VideoWriter | None = None
+
+    def write(self, source: Path, tick: Tick) -> None:
+        if tick.index == 0:
+            self.close()
+        picture = annotate(tick.frame, tick.result)
+        if is_image(source):
+            write_picture(self._places[source], picture)
+            return
+        if self._video is None:
+            from cac_edge.outputs import video  # PyAV is slow to import.
+
+            self._video = video.VideoWriter(self._places[source])
+        self._video.write(picture, tick.time)
+
+    def close(self) -> None:
+        video, self._video = self._video, None
+        if video is not None:
+            video.close()

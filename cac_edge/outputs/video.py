@@ -1,0 +1,59 @@
+"""H.264 video that keeps each frame's time."""
+
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+
+import cv2  # Before av, or cv2.imshow hangs.
+import numpy as np
+
+# isort: split
+import av
+
+from cac_edge.errors import OutputError
+from cac_edge.files import replacing
+
+TIME_BASE = Fraction(1, 90_000)
+
+
+class VideoWriter:
+    """The file appears on `close`, whole and playable. Frames take the size of the first."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._exit = ExitStack()
+        self._stream: av.VideoStream | None = None
+        self._stamp = -1
+
+    def write(self, image: np.ndarray, time: float) -> None:
+        try:
+            stream = self._stream = self._stream or self._open(*image.shape[1::-1])
+            size = (stream.width, stream.height)
+            # OpenCV converts several times faster than FFmpeg's scaler.
+            even = image if image.shape[1::-1] == size else cv2.resize(image, size)
+            planes = np.asarray(cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420), np.uint8)
+            frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+            self._stamp = max(round(time / TIME_BASE), self._stamp + 1)
+            frame.pts, frame.time_base = self._stamp, TIME_BASE
+            self._container.mux(stream.encode(frame))
+        except av.FFmpegError as error:
+            failure = OutputError(f"cannot write {self._path}: {error.strerror}")
+            self._stream = None
+            self._exit.__exit__(OutputError, failure, None)
+            raise failure from error
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        with self._exit:
+            if stream is not None:
+                self._container.mux(stream.encode())
+
+    def _open(self, width: int, height: int) -> av.VideoStream:
+        draft = self._exit.enter_context(replacing(self._path))
+        self._container = self._exit.enter_context(av.open(f"file:{draft}", "w"))
+        stream = self._container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height = width + width % 2, height + height % 2
+        stream.codec_context.time_base = TIME_BASE
+        stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts; HD would imply BT.709.
+        return stream

@@ -1,0 +1,40 @@
+"""From the network's maps to objects."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from cac_edge.model_file import Spec
+from cac_edge.runtime.backend import Channel
+
+
+class Peaks(NamedTuple):
+    points: np.ndarray
+    sides: np.ndarray
+    scores: np.ndarray
+
+
+def read_peaks(maps: np.ndarray, threshold: float, spec: Spec) -> Peaks:
+    """Every peak above the threshold, in pixels of the scaled frame."""
+    rows, columns = np.divmod(np.flatnonzero(maps[Channel.PEAK] > threshold), maps.shape[2])
+    values = maps[:, rows, columns].T
+    cells = (np.column_stack([columns, rows]) + 0.5) * spec.map_stride
+    points = cells + values[:, [Channel.OFFSET_X, Channel.OFFSET_Y]] * spec.object_size
+    log_sides = values[:, [Channel.LOG_WIDTH, Channel.LOG_HEIGHT]].clip(-2, 2)
+    return Peaks(points, np.exp(log_sides) * spec.object_size, values[:, Channel.PEAK])
+
+
+def distinct(peaks: Peaks, merge_distance: float) -> np.ndarray:
+    """Indices of the peaks that have no surer one on the same object, surest first."""
+    order = np.argsort(-peaks.scores, kind="stable")
+    if len(order) < 2:
+        return order
+    points, sides = peaks.points[order], peaks.sides[order]
+    reach = merge_distance * sides.max(axis=1)
+    # The nearest few are enough, and keep the work linear however large one box is.
+    _, near = KDTree(points).query(points, min(len(points), 6), distance_upper_bound=reach.max())
+    weaker, place = np.nonzero(near < np.arange(len(points))[:, None])
+    surer = near[weaker, place]
+    apart = (points[weaker] - points[surer]) / np.sqrt(sides[weaker] * sides[surer])
+    return np.delete(order, weaker[np.hypot(*apart.T) < merge_distance])

@@ -1,0 +1,95 @@
+"""The contract that every backend keeps."""
+
+import threading
+from abc import ABC, abstractmethod
+from enum import IntEnum
+
+import numpy as np
+
+from cac_edge.errors import BackendError
+from cac_edge.model_file import Model, Spec
+
+# Larger frames are tiled. 1080p passes whole.
+MAX_SIDE = 2048
+
+
+class Channel(IntEnum):
+    """The maps of a frame. Offsets and sizes are in units of the model's object size."""
+
+    PEAK = 0  # The heat where it is a local maximum, else 0.
+    HEAT = 1
+    DENSITY = 2
+    OFFSET_X = 3
+    OFFSET_Y = 4
+    LOG_WIDTH = 5
+    LOG_HEIGHT = 6
+
+
+def min_side(spec: Spec) -> int:
+    return 2 * spec.side_multiple
+
+
+def slots_shape(spec: Spec) -> tuple[int, int]:
+    return spec.slots, spec.vector_size + 1
+
+
+def maps_shape(spec: Spec, height: int, width: int) -> tuple[int, int, int]:
+    return len(Channel), height // spec.map_stride, width // spec.map_stride
+
+
+class Backend(ABC):
+    """Runs one model. Calls from several threads take turns.
+
+    A constructor is quick, and raises `BackendError` if the backend cannot run here.
+    """
+
+    name: str
+    description: str  # Versions, precision and device, for reports.
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.spec = model.spec
+        self.max_side = MAX_SIDE
+        self._lock = threading.RLock()
+        self._prepared = self._closed = False
+
+    def prepare(self) -> None:
+        """Do the slow part of starting, once."""
+        with self._lock:
+            if self._closed:
+                raise BackendError("this counter is closed; make a new one")
+            if not self._prepared:
+                self._load()
+                self._prepared = True
+
+    def run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """The float32 maps of a uint8 BGR frame. The caller owns them."""
+        spec = self.spec
+        sides = range(min_side(spec), self.max_side + 1, spec.side_multiple)
+        shape_fits = frame.shape[2:] == (3,) and all(side in sides for side in frame.shape[:2])
+        if frame.dtype != np.uint8 or not shape_fits:
+            raise ValueError(
+                f"expected uint8 with sides in {sides}, not {frame.dtype} {frame.shape}"
+            )
+        if slots.dtype != np.float32 or slots.shape != slots_shape(spec):
+            raise ValueError(
+                f"expected float32 {slots_shape(spec)}, not {slots.dtype} {slots.shape}"
+            )
+        with self._lock:
+            self.prepare()
+            return self._run(frame, slots)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._prepared:
+                self._unload()
+            self._prepared, self._closed = False, True
+
+    @abstractmethod
+    def _load(self) -> None: ...
+
+    @abstractmethod
+    def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _unload(self) -> None: ...

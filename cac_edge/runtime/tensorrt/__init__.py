@@ -1,0 +1,1 @@
+"""The TensorRT backend: builder, engine cache, CUDA memory and execution."""

@@ -1,0 +1,84 @@
+"""The TensorRT backend: one FP16 engine per model and GPU, for every target and frame size."""
+
+import logging
+import platform
+import weakref
+from dataclasses import asdict
+
+import numpy as np
+
+from cac_edge.errors import BackendError
+from cac_edge.model_file import Model, Spec
+from cac_edge.runtime import parity
+from cac_edge.runtime.backend import MAX_SIDE, Backend, min_side
+from cac_edge.runtime.tensorrt import builder, cache, cuda
+from cac_edge.runtime.tensorrt.runner import Runner, UnusablePlanError
+
+log = logging.getLogger(__name__)
+
+
+def build_options(spec: Spec) -> builder.BuildOptions:
+    # Tuned for 1080p with objects of 48 pixels.
+    return builder.BuildOptions((min_side(spec),) * 2, (544, 960), (MAX_SIDE,) * 2)
+
+
+class TensorRTBackend(Backend):
+    name = "tensorrt"
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._trt = trt = builder.import_tensorrt()
+        self._device = cuda.Device(cuda.import_driver())
+        flavour = f"{'TensorRT-RTX' if builder.is_rtx(trt) else 'TensorRT'} {trt.__version__}"
+        self.description = f"{flavour}, FP16 on {self._device.name}"
+        self._graph = model.graph("count_fp16")
+        self._options = build_options(model.spec)
+        self.engine_path = cache.engine_path(
+            self._graph,
+            options=asdict(self._options),
+            tensorrt=flavour,
+            system=[platform.system(), platform.machine()],
+            **self._device.identity(),
+        )
+
+    def _load(self) -> None:
+        self._runner = cache.load_or_build(self.engine_path, self._open_cached, self._build)
+        # A counter that is dropped unclosed still frees the GPU. At exit the driver does.
+        self._close_runner = weakref.finalize(self, self._runner.close)
+        self._close_runner.atexit = False
+
+    def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        return self._runner.run(frame, slots)
+
+    def _unload(self) -> None:
+        self._close_runner()
+
+    def _open(self, plan: bytes) -> Runner:
+        return Runner(self._trt, self._device, plan, self.spec, MAX_SIDE)
+
+    def _open_cached(self, plan: bytes) -> Runner | None:
+        try:
+            return self._open(plan)
+        except UnusablePlanError:
+            return None
+
+    def _build(self) -> tuple[Runner, bytes]:
+        log.warning("building the engine for %s; this happens once", self._device.name)
+        queue = cuda.Queue(self._device)
+        try:
+            with queue.current():
+                plan = builder.build_plan(self._trt, self._graph, self._options)
+        finally:
+            queue.close()
+        runner = self._open(plan)
+        try:
+            difference = parity.difference_from_cpu(self.model, runner.run)
+            if difference > parity.TOLERANCE:
+                raise BackendError(
+                    f"the new engine differs from the CPU result by {difference:.3g}, so it was "
+                    "discarded; try another TensorRT version or the torch backend"
+                )
+        except BaseException:
+            runner.close()
+            raise
+        return runner, plan

@@ -1,0 +1,155 @@
+"""Running a built engine: buffers allocated once, and a CUDA graph for each shape in steady use."""
+
+import logging
+import math
+from collections import deque
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cac_edge.errors import BackendError
+from cac_edge.model_file import Spec
+from cac_edge.runtime.backend import maps_shape, slots_shape
+from cac_edge.runtime.tensorrt.builder import is_rtx, logger
+from cac_edge.runtime.tensorrt.cuda import Device, Queue
+
+log = logging.getLogger(__name__)
+
+MOST_GRAPHS = 8
+# A folder of photos has a new shape each time, and capturing those would only cost time.
+RUNS_BEFORE_CAPTURE = 2
+
+
+class UnusablePlanError(BackendError):
+    """TensorRT will not load this plan."""
+
+
+class _Captured(NamedTuple):
+    graph: object | None  # None where capture failed, so that it is not tried on every frame.
+    context: Any  # A graph is valid only while its context lives and keeps its shape.
+
+
+class Runner:
+    """Not thread-safe, but any thread may take a turn."""
+
+    def __init__(
+        self, trt: ModuleType, device: Device, plan: bytes, spec: Spec, max_side: int
+    ) -> None:
+        self._spec = spec
+        self._graphs: dict[tuple[int, ...], _Captured] = {}  # Least recently used first.
+        self._recent_shapes: deque[tuple[int, ...]] = deque(maxlen=2 * MOST_GRAPHS)
+        self._resident_slots = b""
+        self._runtime: Any = None
+        self._engine: Any = None
+        self._context: Any = None
+        self._graph_setting: Any = None
+        self._queue = queue = Queue(device)
+        try:
+            with queue.current():
+                self._runtime = trt.Runtime(logger(trt))
+                self._engine = self._runtime.deserialize_cuda_engine(plan)
+                if self._engine is None:
+                    raise UnusablePlanError(f"TensorRT cannot load the engine on {device.name}")
+                self._frame = queue.buffer(max_side * max_side * 3)
+                self._slots = queue.buffer(math.prod(slots_shape(spec)) * 4)
+                self._maps = queue.buffer(math.prod(maps_shape(spec, max_side, max_side)) * 4)
+                # Contexts never run at once, so they share one scratch area.
+                self._scratch_size = max(self._engine.device_memory_size_v2, 256)
+                self._scratch = queue.allocate(self._scratch_size)
+                shared = trt.ExecutionContextAllocationStrategy.USER_MANAGED
+                self._context = self._new_context(shared)
+                self._graph_setting = self._eager_config(trt, shared) if is_rtx(trt) else shared
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        queue, shape = self._queue, frame.shape
+        maps = self._maps.view(maps_shape(self._spec, *shape[:2]), np.float32)
+        with queue.current():
+            try:
+                np.copyto(self._frame.view(shape, np.uint8), frame)
+                if (wanted := slots.tobytes()) != self._resident_slots:
+                    self._resident_slots = b""
+                    np.copyto(self._slots.view(slots.shape, np.float32), slots)
+                    queue.upload(self._slots, slots.nbytes)
+                    self._resident_slots = wanted
+                if (graph := self._graph_for(shape, maps.nbytes)) is not None:
+                    queue.launch(graph)
+                else:
+                    self._set_shape(self._context, shape)
+                    self._enqueue(self._context, shape, maps.nbytes)
+            finally:  # Even after an error, the buffers must be idle before anyone touches them.
+                queue.wait()
+        return maps.copy()
+
+    def close(self) -> None:
+        with self._queue.current():
+            while self._graphs:
+                self._evict()
+            # TensorRT frees an object when its last reference goes; dependants go first.
+            self._context = self._graph_setting = None
+            self._engine = None
+            self._runtime = None
+        self._queue.close()
+
+    def _graph_for(self, shape: tuple[int, ...], maps_size: int) -> object | None:
+        if shape in self._graphs:
+            self._graphs[shape] = self._graphs.pop(shape)
+        elif self._recent_shapes.count(shape) >= RUNS_BEFORE_CAPTURE:
+            if len(self._graphs) == MOST_GRAPHS:
+                self._evict()
+            self._graphs[shape] = self._capture(shape, maps_size)
+        else:
+            self._recent_shapes.append(shape)
+            return None
+        return self._graphs[shape].graph
+
+    def _capture(self, shape: tuple[int, ...], maps_size: int) -> _Captured:
+        context = self._new_context(self._graph_setting)
+        self._set_shape(context, shape)
+        # A context's first run with a shape does set-up that cannot be captured.
+        self._enqueue(context, shape, maps_size)
+        self._queue.wait()
+        try:
+            graph = self._queue.capture(lambda: self._enqueue(context, shape, maps_size))
+        except BackendError as error:
+            log.warning("running without a CUDA graph, which is a little slower: %s", error)
+            return _Captured(None, None)
+        return _Captured(graph, context)
+
+    def _evict(self) -> None:
+        oldest = self._graphs.pop(next(iter(self._graphs)))
+        if oldest.graph is not None:
+            self._queue.discard(oldest.graph)
+
+    def _eager_config(self, trt: ModuleType, allocation: object) -> Any:
+        """RTX compiles a shape's kernels in the background, but a graph must get the final ones."""
+        config = self._engine.create_runtime_config()
+        config.set_execution_context_allocation_strategy(allocation)
+        eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        config.dynamic_shapes_kernel_specialization_strategy = eager
+        return config
+
+    def _new_context(self, setting: object) -> Any:
+        context = self._engine.create_execution_context(setting)
+        if context is None:
+            raise BackendError(
+                "TensorRT cannot make an execution context; is the GPU's memory full?"
+            )
+        context.set_device_memory(self._scratch, self._scratch_size)
+        for name, buffer in (("frame", self._frame), ("slots", self._slots), ("maps", self._maps)):
+            if not context.set_tensor_address(name, buffer.address):
+                raise BackendError(f"TensorRT refuses the buffer for {name}")
+        return context
+
+    def _set_shape(self, context: Any, shape: tuple[int, ...]) -> None:
+        if not context.set_input_shape("frame", shape):
+            raise BackendError(f"TensorRT refuses a frame of shape {shape}")
+
+    def _enqueue(self, context: Any, shape: tuple[int, ...], maps_size: int) -> None:
+        self._queue.upload(self._frame, math.prod(shape))
+        if not context.execute_async_v3(self._queue.stream):
+            raise BackendError("TensorRT failed to run the engine; see its log above")
+        self._queue.download(self._maps, maps_size)

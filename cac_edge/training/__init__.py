@@ -1,0 +1,1 @@
+"""Makes models: scenes, losses, the training loop and export."""

@@ -1,0 +1,201 @@
+"""Pairs of labelled scenes that share their kinds, so that examples can come from the other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from cac_edge.boxes import mean_size
+from cac_edge.errors import InputError
+from cac_edge.labels import LabelledImage, read_sets
+from cac_edge.media.images import list_images, read_image
+from cac_edge.training import effects, layouts, shapes
+from cac_edge.training.canvas import Canvas, Scene
+from cac_edge.training.kinds import Kind, make_kind, recolour
+
+UNLABELLED = -1
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Material:
+    """The files that scenes are made from."""
+
+    cutouts: list[list[Path]]  # By kind.
+    backgrounds: list[Path]
+    photos: list[list[LabelledImage]]  # By set.
+
+    @classmethod
+    def find(cls, folder: Path) -> "Material":
+        cutouts = [
+            list_images(kind) for kind in sorted(folder.glob("cutouts/*/*/")) if kind.is_dir()
+        ]
+        cutouts = [files for files in cutouts if files]
+        backgrounds = list_images(folder / "backgrounds", recursive=True)
+        if not cutouts or not backgrounds:
+            raise InputError(f"{folder} needs images in cutouts/SOURCE/KIND/ and in backgrounds/")
+        sets = read_sets(folder / "real") if (folder / "real").is_dir() else {}
+        for name, photos in sets.items():
+            if any(photo.boxes is None or not len(photo.boxes) for photo in photos):
+                raise InputError(f"the set {name} needs `boxes` for every image to be trained on")
+        return cls(cutouts, backgrounds, list(sets.values()))
+
+
+_cached_image = cache(read_image)
+
+
+@cache
+def _cached_cutout(path: Path) -> np.ndarray:
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None or image.dtype != np.uint8:
+        raise InputError(f"the cut-out {path} is not an 8-bit image")
+    image = cv2.cvtColor(image, cv2.COLOR_BGR2BGRA) if image.shape[2:] != (4,) else image
+    factor = min(96 / max(image.shape), 1)
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+
+
+class SceneMaker:
+    def __init__(
+        self, material: Material, side: int, object_size: float, real_share: float
+    ) -> None:
+        self.material = material
+        self.side = side
+        self.object_size = object_size
+        self.real_share = real_share if material.photos else 0
+
+    def pair(self, rng: Generator) -> list[Scene]:
+        """Two scenes. Labelled kinds have about the object size; kind 0 is the most numerous."""
+        cast = [self._kind(rng, np.exp(rng.normal(0, 0.13))) for _ in range(2)]
+        make = self._real_pair if rng.random() < self.real_share else self._generated_pair
+        colours = effects.camera_colours(rng)
+        scenes = [canvas.scene() for canvas in make(rng, cast)]
+        return [replace(s, image=effects.photograph(rng, s.image, colours)) for s in scenes]
+
+    def _generated_pair(self, rng: Generator, cast: list[Kind]) -> list[Canvas]:
+        strangers = [
+            self._kind(rng, rng.choice([0.35, 0.6, 1, 1, 1.6, 3, 5]), individuals=1)
+            for _ in range(rng.integers(0, 5))
+        ]
+        ground = self._ground(rng)
+        canvases = []
+        for _ in range(2):
+            canvas = Canvas(rng, self._background(rng, ground))
+            for stranger in strangers:
+                places = layouts.sparse(rng, stranger, self.side)[: rng.integers(1, 5)]
+                self._lay(rng, canvas, stranger, places, UNLABELLED, scale=1)
+            options = [
+                layouts.sparse,
+                layouts.scattered,
+                layouts.piled,
+                layouts.bundled,
+                layouts.gridded,
+            ]
+            main = options[rng.choice(5, p=[0.25, 0.1, 0.25, 0.15, 0.25])]
+            scale = np.exp(rng.normal(0, 0.1))
+            places = main(rng, cast[0], self.side)
+            others = options[rng.choice(5, p=[0.65, 0.12, 0.08, 0.07, 0.08])](
+                rng, cast[1], self.side
+            )
+            layers = [(cast[0], places, 0), (cast[1], others, 1)][: 1 + (rng.random() < 0.6)]
+            # The smaller crowd lies on top, so that both can be seen.
+            for kind, rows, label in sorted(layers, key=lambda layer: -len(layer[1])):
+                self._lay(rng, canvas, kind, rows, label, scale)
+            canvases.append(canvas)
+            if rng.random() < 0.5:
+                ground = self._ground(rng)
+        return canvases
+
+    def _real_pair(self, rng: Generator, cast: list[Kind]) -> list[Canvas]:
+        """Crops of labelled photos. Pasted objects turn the real ones into hard negatives."""
+        photos = self._pick(rng, self.material.photos)
+        canvases = []
+        for _ in range(2):
+            photo = self._pick(rng, photos)
+            assert photo.boxes is not None
+            anchor = photo.boxes[rng.integers(len(photo.boxes))]
+            scale = self.object_size / mean_size(photo.boxes) * np.exp(rng.normal(0, 0.15))
+            centre = (anchor[:2] + anchor[2:]) / 2 + rng.uniform(-0.3, 0.3, 2) * self.side / scale
+            crop, boxes = self._crop(rng, _cached_image(photo.path), scale, centre, photo.boxes)
+            canvas = Canvas(rng, crop)
+            for box in boxes[np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1))]:
+                canvas.label(box, 0)
+            if rng.random() < 0.5:
+                self._lay(rng, canvas, cast[1], layouts.sparse(rng, cast[1], self.side), 1, scale=1)
+            canvases.append(canvas)
+        return canvases
+
+    def _kind(self, rng: Generator, relative_size: float, individuals: int = 5) -> Kind:
+        if rng.random() < 0.4:
+            texture = _cached_image(self._pick(rng, self.material.backgrounds))
+            texture = cv2.resize(texture, (160, 160)).astype(np.float32) / 255
+            outline = self._pick(rng, shapes.OUTLINES)
+            sprites = shapes.draw_family(rng, outline, texture, individuals)
+        else:
+            files = self._pick(rng, self.material.cutouts)
+            sprites = recolour(rng, [_cached_cutout(f).astype(np.float32) / 255 for f in files[:5]])
+        return make_kind(rng, sprites[:individuals], self.object_size * relative_size)
+
+    def _ground(self, rng: Generator) -> Path:
+        """Labelled photos serve too: they are full of real things that nobody asked for."""
+        if self.material.photos and rng.random() < 0.12:
+            return self._pick(rng, self._pick(rng, self.material.photos)).path
+        return self._pick(rng, self.material.backgrounds)
+
+    def _background(self, rng: Generator, ground: Path) -> np.ndarray:
+        background = self._texture(rng, ground)
+        for _ in range(rng.choice([0, 0, 1, 3])):
+            other = self._texture(rng, self._pick(rng, self.material.backgrounds))
+            effects.inlay(rng, background, other)
+        plainness = rng.choice([0, 0.6, 0.95], p=[0.55, 0.15, 0.3])
+        background = cv2.transform(
+            background,
+            np.column_stack([np.eye(3) * (1 - plainness), shapes.random_colour(rng) * plainness]),
+        )
+        return effects.paint_clutter(rng, background) if rng.random() < 0.45 else background
+
+    def _texture(self, rng: Generator, path: Path) -> np.ndarray:
+        image = _cached_image(path)
+        scale = max(self.side / min(image.shape[:2]), np.exp(rng.uniform(-1, 0.8)))
+        centre = rng.random(2) * image.shape[1::-1]
+        texture, _ = self._crop(rng, image, scale, centre, np.zeros((0, 4)))
+        contrast = float(rng.choice([1, rng.uniform(1, 2)]))
+        mean = float(texture[::8, ::8].mean())
+        return (
+            texture * contrast + (mean * (1 - contrast) + float(rng.uniform(-0.05, 0.15)))
+        ).clip(0, 1)
+
+    def _crop(
+        self, rng: Generator, image: np.ndarray, scale: float, centre: np.ndarray, boxes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A randomly mirrored float crop, and the boxes in its pixels."""
+        scales = scale * np.exp(rng.normal(0, 0.08) * np.array([1, -1]))
+        sides = np.array(image.shape[1::-1])
+        span = np.minimum(np.ceil(self.side / scales), sides).astype(int)
+        left, top = np.clip(centre - span / 2, 0, sides - span).astype(int)
+        size = np.clip(span * scales, 1, self.side).round().astype(int)
+        part = image[top : top + span[1], left : left + span[0]]
+        method = cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR
+        crop = np.full((self.side, self.side, 3), 115, np.uint8)
+        crop[: size[1], : size[0]] = cv2.resize(part, tuple(size), interpolation=method)
+        boxes = (boxes - [left, top] * 2) * np.tile(size / span, 2)
+        for _ in range(rng.integers(4)):
+            crop = np.rot90(crop)
+            boxes = boxes[:, [1, 2, 3, 0]] * [1, -1, 1, -1] + [0, self.side] * 2
+        return np.ascontiguousarray(crop).astype(np.float32) / 255, boxes
+
+    @staticmethod
+    def _lay(
+        rng: Generator, canvas: Canvas, kind: Kind, places: np.ndarray, label: int, scale: float
+    ) -> None:
+        for place in places:
+            sprite = kind.individual(rng, min(place[2] * scale, 2.5), place[3])
+            canvas.paste(sprite, place[:2], label)
+
+    @staticmethod
+    def _pick(rng: Generator, options: Sequence[T]) -> T:
+        return options[int(rng.integers(len(options)))]

@@ -1,0 +1,136 @@
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cac_edge.cli.options import parse_box
+from cac_edge.media.images import read_image
+from cac_edge.media.sources import open_source
+from cac_edge.outputs.video import VideoWriter
+
+
+def box_options(boxes):
+    return [f"--box={','.join(map(str, box))}" for box in boxes]
+
+
+@pytest.fixture
+def boxes(belt):
+    return box_options(belt.examples())
+
+
+def test_a_photo_gives_what_python_gives(run, photo, boxes, counter, washers, tmp_path):
+    expected = counter.count(photo, washers)
+    status, out, _ = run("count", "photo.png", *boxes, "--save", "new/marked.jpg")
+    assert (status, out) == (0, f"photo.png: {expected.count}\n")
+    assert read_image(tmp_path / "new/marked.jpg").shape == read_image(photo).shape
+
+
+def test_a_video_with_every_output(run, clip, boxes, tmp_path):
+    status, out, _ = run("count", clip, *boxes, "--jsonl", "-", "--csv", "c.csv", "--save", "s.mp4")
+    records = [json.loads(line) for line in out.splitlines()]
+    rows = list(csv.DictReader((tmp_path / "c.csv").open()))
+    frames = list(open_source(tmp_path / "s.mp4").frames)
+    assert (status, len(records)) == (0, 6)
+    for index, (record, row, frame) in enumerate(zip(records, rows, frames, strict=True)):
+        assert (record["source"], record["index"]) == (str(clip), index)
+        assert record["count"] == len(record["points"]) == int(row["count"]) > 10
+        assert record["time"] == float(row["time"]) == frame.time == index / 10
+
+
+def test_a_folder_carries_on_past_a_bad_file(run, photo, clip, boxes, tmp_path):
+    (tmp_path / "broken.jpg").write_text("not a picture")
+    for _ in range(2):  # The second run must not count the first one's annotated copies.
+        status, out, err = run("count", ".", "--reference", photo, *boxes, "--save", ".")
+        assert status == 1
+        assert [line.split(":")[0] for line in out.splitlines()] == ["clip.mp4", "photo.png"]
+        assert "broken.jpg is not an image" in err
+    assert {p.name for p in tmp_path.glob("*-counted*")} == {
+        "clip-counted.mp4",
+        "photo-counted.jpg",
+    }
+
+
+def test_embed_then_count_two_targets(run, photo, belt, boxes):
+    assert run("embed", photo, *boxes, "-o", "washers.cac")[0] == 0
+    blocks = box_options(belt.examples(belt[0].blocks))
+    assert run("embed", photo, *blocks, "-o", "b.cac", "--name", "=blocks")[0] == 0
+    shutil.copy(photo, photo.with_name("=1+1.png"))
+    _, out, _ = run("count", "=1+1.png", "--exemplars=washers.cac", "--exemplars=b.cac", "--csv=-")
+    (row,) = csv.DictReader(out.splitlines())
+    assert row["source"] == "./=1+1.png"
+    assert int(row["count:washers"]) == pytest.approx(len(belt[0].washers), abs=1)
+    assert int(row["count:=blocks"]) == pytest.approx(len(belt[0].blocks), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.jpg --box 1,1,30,30", "no such file"),
+        ("[red]x.jpg --box 1,1,30,30", "[red]x.jpg"),
+        ("photo.png", "say what to count"),
+        ("photo.png --box 1,2,3", "four numbers"),
+        ("photo.png --box 30,30,1,1", "inverted"),
+        ("photo.png --box 1,1,nan,30", "not finite"),
+        ("photo.png --box 1,1,3000,30", "outside"),
+        ("photo.png --exemplars photo.png", "not a cac-edge exemplars file"),
+        ("photo.png --box 1,1,30,30 --model nope", "unknown model"),
+        ("photo.png --box 1,1,30,30 --backend nope", "unknown backend"),
+        ("photo.png --box 1,1,30,30 --threshold 7", "threshold"),
+        ("photo.png --box 1,1,30,30 --csv photo.png", "also an input"),
+        ("photo.png --box 1,1,30,30 --csv old.jsonl", "another output"),
+        ("photo.png --box 1,1,30,30 --csv photo.png/c.csv", "not a folder"),
+        ("photo.png --box 1,1,30,30 --save a.mp4", "must end in"),
+        ("old.jpg --reference photo.png --box 1,1,30,30 --save b.jpg", "not an image"),
+        ("rtsp://me:secret@127.0.0.1/cam --box 1,1,30,30", "URLs"),
+    ],
+)
+def test_bad_input_is_explained_and_destroys_nothing(run, photo, tmp_path, arguments, message):
+    for name in ("old.jsonl", "old.jpg"):
+        (tmp_path / name).write_text("yesterday's work")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, out, err = run("count", "--jsonl=old.jsonl", "--save=old.jpg", *arguments.split())
+    assert (status, out) == (1, "")
+    assert message in err
+    assert "secret" not in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_a_playable_video(belt, boxes, tmp_path, number):
+    writer, image = VideoWriter(tmp_path / "long.mp4"), belt[0].image
+    for index in range(300):  # More records than a pipe holds, so the run cannot finish first.
+        writer.write(image, index / 25)
+    writer.close()
+    command = [sys.executable, "-m", "cac_edge", "count", "long.mp4", *boxes]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [*command, "--jsonl=-", "--save=s.mp4"], cwd=tmp_path, **pipes
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        _, err = process.communicate()
+    assert process.returncode == 128 + number
+    assert b"Traceback" not in err
+    assert 1 <= len(list(open_source(tmp_path / "s.mp4").frames)) < 300
+
+
+def test_the_demo(run, tmp_path):
+    status, out, _ = run("demo")
+    assert status == 0
+    assert "in view over 100 frames" in out
+    assert open_source(tmp_path / "cac-edge-demo/belt-counted.mp4").length == 100
+
+
+@given(
+    st.lists(st.floats(-1e4, 1e4), min_size=4, max_size=4),
+    st.sampled_from([",", ", ", " ", ";", "\t"]),
+    st.sampled_from(["{}", "({})", " [{}] "]),
+)
+def test_boxes_as_people_type_them(box, separator, wrapping):
+    assert parse_box(wrapping.format(separator.join(map(str, box)))) == box

@@ -1,0 +1,74 @@
+import sys
+
+import cv2
+import pytest
+from hypothesis import settings
+
+from cac_edge import Counter, cli
+from cac_edge.demo import Belt
+from cac_edge.model_file import Model
+from cac_edge.outputs.video import VideoWriter
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_engine_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("CAC_EDGE_CACHE", str(tmp_path / "engines"))
+
+
+@pytest.fixture(scope="session")
+def model():
+    return Model.load("edge")
+
+
+@pytest.fixture(scope="session")
+def counter():
+    with Counter(backend="onnxruntime") as counter:
+        yield counter
+
+
+@pytest.fixture(scope="session")
+def belt():
+    return Belt(640, 400, frames=6)
+
+
+@pytest.fixture(scope="session")
+def washers(counter, belt):
+    return counter.embed(belt[0].image, belt.examples(), "washers")
+
+
+@pytest.fixture(scope="session")
+def blocks(counter, belt):
+    return counter.embed(belt[0].image, belt.examples(belt[0].blocks), "blocks")
+
+
+@pytest.fixture
+def photo(tmp_path, belt):
+    cv2.imwrite(str(tmp_path / "photo.png"), belt[0].image)
+    return tmp_path / "photo.png"
+
+
+@pytest.fixture
+def clip(tmp_path, belt):
+    writer = VideoWriter(tmp_path / "clip.mp4")
+    for index, frame in enumerate(belt):
+        writer.write(frame.image, index / 10)
+    writer.close()
+    return tmp_path / "clip.mp4"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs `cac-edge` in a scratch folder; gives its status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["cac-edge", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return (stop.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,33 @@
+"""Small generated data folders."""
+
+import json
+
+import cv2
+import numpy as np
+
+
+def write_set(folder, belt):
+    (folder / "images").mkdir(parents=True)
+    cv2.imwrite(str(folder / "images/0.png"), belt[0].image)
+    points = belt[0].washers
+    entry = {
+        "points": points.tolist(),
+        "boxes": np.hstack([points - 22, points + 22]).tolist(),
+        "box_examples_coordinates": belt.examples()[:, [[0, 1], [0, 3], [2, 3], [2, 1]]].tolist(),
+    }
+    (folder / "annotations.json").write_text(json.dumps({"0.png": entry}))
+
+
+def write_material(folder, belt):
+    rng = np.random.default_rng(0)
+    write_set(folder / "real/washers", belt)
+    (folder / "backgrounds").mkdir()
+    cv2.imwrite(str(folder / "backgrounds/0.jpg"), rng.integers(60, 120, (90, 120, 3), np.uint8))
+    for kind in range(3):
+        sprite = np.zeros((40, 40, 4), np.uint8)
+        cv2.ellipse(
+            sprite, (20, 20), (19, 19 - 6 * kind), 0, 0, 360, (90 * kind, 200, 250, 255), -1
+        )
+        (folder / f"cutouts/drawn/{kind}").mkdir(parents=True)
+        cv2.imwrite(str(folder / f"cutouts/drawn/{kind}/0.png"), sprite)
+    return folder

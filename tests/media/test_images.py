@@ -1,0 +1,66 @@
+import cv2
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image
+
+from cac_edge import InputError
+from cac_edge.media.images import read_image
+
+
+@pytest.fixture
+def picture(belt):
+    return belt[0].image[40:140, :160]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".webp"])
+def test_exif_orientation_is_applied(tmp_path, picture, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = tmp_path / f"羊 é{suffix}"
+    Image.fromarray(np.rot90(picture)[..., ::-1]).save(path, exif=exif, lossless=True)
+    np.testing.assert_array_equal(read_image(path), picture)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("gain", [257, 256])
+def test_a_16_bit_copy_equals_the_original(tmp_path, picture, suffix, gain):
+    cv2.imwrite(str(tmp_path / f"deep{suffix}"), picture.astype(np.uint16) * gain)
+    assert cv2.absdiff(read_image(tmp_path / f"deep{suffix}"), picture).max() <= 1
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint16, 1), (np.uint16, 3), (np.float32, 1)])
+def test_a_narrow_sensor_range_is_stretched(tmp_path, picture, dtype, channels):
+    cv2.imwrite(str(tmp_path / "thermal.tif"), picture[..., :channels].astype(dtype) * 2 + 7000)
+    image = read_image(tmp_path / "thermal.tif")
+    assert (image.min(), image.max()) == (0, 255)
+    assert np.corrcoef(image[..., 0].ravel(), picture[..., 0].ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("L", ".png"), ("P", ".png"), ("CMYK", ".jpg"), ("RGB", ".heic")]
+)
+def test_other_modes_give_the_picture(tmp_path, picture, mode, suffix):
+    pillow_heif.register_heif_opener()
+    Image.fromarray(picture[..., ::-1]).convert(mode).save(tmp_path / f"a{suffix}")
+    image = read_image(tmp_path / f"a{suffix}")
+    assert cv2.absdiff(image[..., 1], picture[..., 1]).mean() < 20
+
+
+def test_transparent_pixels_are_white(tmp_path):
+    Image.new("RGBA", (4, 4), (200, 0, 0, 0)).save(tmp_path / "a.png")
+    assert (read_image(tmp_path / "a.png") == 255).all()
+
+
+def test_unreadable_files_name_the_cause(tmp_path, picture):
+    whole = cv2.imencode(".jpg", picture)[1].tobytes()
+    for content, message in [(whole[:2000], "truncated"), (b"", "not an image")]:
+        (tmp_path / "a.jpg").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            read_image(tmp_path / "a.jpg")
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 13000 13000 255 ")
+    with pytest.raises(InputError, match="limit is 160 million"):
+        read_image(tmp_path / "huge.pgm")

@@ -1,0 +1,207 @@
+"""Stand-ins for the CUDA driver and TensorRT. They test our logic, and prove nothing about a GPU.
+
+They are strict where the real ones fail quietly: work happens only when the stream is
+synchronised, a call needs the context current on its thread, fresh memory holds rubbish, and a
+graph dies with its execution context or with a change of that context's shape.
+"""
+
+import ctypes
+import itertools
+import threading
+import weakref
+from collections import Counter
+from types import ModuleType, SimpleNamespace
+from unittest.mock import MagicMock
+
+import numpy as np
+from cuda.bindings import driver as real
+
+from cac_edge.runtime.backend import slots_shape
+from cac_edge.runtime.onnx_cpu import Session
+
+WITHOUT_CONTEXT = ("cuInit", "cuDevice", "cuDriver", "cuCtxPush")
+
+
+class Driver:
+    def __init__(self):
+        self.name = b"Stand-in GPU"
+        self.calls = Counter()
+        self.uploads = []
+        self.memory, self.graphs, self.pending = {}, {}, {}
+        self.retained = 0
+        self.can_capture = True
+        self._recording = None
+        self._thread = threading.local()
+        self._handles = itertools.count(1)
+
+    def __getattr__(self, name):
+        genuine = getattr(real, name)
+        if not name.startswith("cu"):
+            return genuine
+
+        def call(*arguments):
+            assert name.startswith(WITHOUT_CONTEXT) or self.depth, f"{name} without a context"
+            self.calls[name] += 1
+            result = getattr(type(self), f"_{name}")(self, *arguments)
+            return (real.CUresult.CUDA_SUCCESS, *([] if result is None else [result]))
+
+        return call
+
+    @property
+    def depth(self):
+        return vars(self._thread).get("depth", 0)
+
+    def enqueue(self, stream, work):
+        (self.pending[stream] if self._recording is None else self._recording).append(work)
+
+    def array(self, address, shape, dtype):
+        return np.ndarray(shape, dtype, self.memory[address])
+
+    def _cuInit(self, flags):
+        pass
+
+    def _cuDriverGetVersion(self):
+        return 13000
+
+    def _cuDeviceGet(self, index):
+        return 0
+
+    def _cuDeviceGetName(self, length, device):
+        return self.name.ljust(length, b"\0")
+
+    def _cuDeviceGetAttribute(self, attribute, device):
+        return 8
+
+    def _cuDevicePrimaryCtxRetain(self, device):
+        self.retained += 1
+        return "primary"
+
+    def _cuDevicePrimaryCtxRelease(self, device):
+        self.retained -= 1
+
+    def _cuCtxPushCurrent(self, context):
+        assert self.retained
+        self._thread.depth = self.depth + 1
+
+    def _cuCtxPopCurrent(self):
+        self._thread.depth -= 1
+
+    def _cuStreamCreate(self, flags):
+        self.pending[stream := next(self._handles)] = []
+        return stream
+
+    def _cuStreamDestroy(self, stream):
+        assert not self.pending.pop(stream)
+
+    def _cuStreamSynchronize(self, stream):
+        assert self._recording is None, "synchronised while capturing"
+        while self.pending[stream]:
+            self.pending[stream].pop(0)()
+
+    def _cuMemAlloc(self, size):
+        block = np.full(size, 0xFF, np.uint8)
+        self.memory[block.ctypes.data] = block
+        return block.ctypes.data
+
+    def _cuMemHostAlloc(self, size, flags):
+        return self._cuMemAlloc(size)
+
+    def _cuMemFree(self, address):
+        assert not any(self.pending.values()), "freed memory while work was pending"
+        del self.memory[address]
+
+    _cuMemFreeHost = _cuMemFree
+
+    def _cuMemcpyDtoHAsync(self, to, source, size, stream):
+        assert size <= min(len(self.memory[to]), len(self.memory[source]))
+        self.enqueue(stream, lambda: ctypes.memmove(to, source, size))
+
+    def _cuMemcpyHtoDAsync(self, to, source, size, stream):
+        self.uploads.append(size)
+        self._cuMemcpyDtoHAsync(to, source, size, stream)
+
+    def _cuStreamBeginCapture(self, stream, mode):
+        self._recording = []
+
+    def _cuStreamEndCapture(self, stream):
+        recorded, self._recording = self._recording, None
+        return self._cuGraphInstantiate(None, 0, recorded)
+
+    def _cuGraphInstantiate(self, graph, flags, work=None):
+        self.graphs[handle := next(self._handles)] = self.graphs[graph] if work is None else work
+        return handle
+
+    def _cuGraphLaunch(self, graph, stream):
+        self.pending[stream] += self.graphs[graph]
+
+    def _cuGraphDestroy(self, graph):
+        del self.graphs[graph]
+
+    _cuGraphExecDestroy = _cuGraphDestroy
+
+
+class Context:
+    """Computes with ONNX Runtime, on the stand-in's device memory."""
+
+    def __init__(self, trt):
+        self._trt, self._addresses = trt, {}
+        self._shape = self._warm_shape = self._scratch = None
+
+    def set_device_memory(self, address, size):
+        self._scratch = address
+
+    def set_tensor_address(self, name, address):
+        self._addresses[name] = address
+        return True
+
+    def set_input_shape(self, name, shape):
+        self._shape = shape
+        return True
+
+    def execute_async_v3(self, stream):
+        driver, shape, alive = self._trt.driver, self._shape, weakref.ref(self)
+        assert driver.depth
+        assert self._scratch in driver.memory
+        if driver._recording is not None and not (driver.can_capture and shape == self._warm_shape):
+            return False
+        self._warm_shape = shape
+        driver.enqueue(stream, lambda: alive()._infer(shape))
+        return not self._trt.fail_to_run
+
+    def _infer(self, shape):
+        assert shape == self._shape
+        trt, array, at = self._trt, self._trt.driver.array, self._addresses
+        slots = array(at["slots"], slots_shape(trt.spec), np.float32)
+        maps = trt.session(frame=array(at["frame"], shape, np.uint8), slots=slots)
+        array(at["maps"], maps.shape, np.float32)[:] = maps * trt.gain
+
+
+class TensorRT(ModuleType):
+    """The builder accepts anything; test_graphs.py runs a real one."""
+
+    def __init__(self, name, driver, model):
+        super().__init__(name)
+        self.__version__ = "10.3.0"
+        self.driver, self.spec, self.session = driver, model.spec, Session(model.graph("count"))
+        self.builds, self.gain, self.fail_to_run, self.plan = 0, 1, False, b"plan one"
+        for part in (
+            *("Logger", "OnnxParser", "NetworkDefinitionCreationFlag", "MemoryPoolType"),
+            *("BuilderFlag", "ExecutionContextAllocationStrategy"),
+            "DynamicShapesKernelSpecializationStrategy",
+        ):
+            setattr(self, part, MagicMock())
+
+    def Builder(self, logger):
+        self.builds += 1
+        builder = MagicMock()
+        builder.create_network().num_inputs = 0
+        builder.build_serialized_network.return_value = self.plan
+        return builder
+
+    def Runtime(self, logger):
+        engine = SimpleNamespace(
+            device_memory_size_v2=1024,
+            create_runtime_config=MagicMock(),
+            create_execution_context=lambda setting: Context(self),
+        )
+        return SimpleNamespace(deserialize_cuda_engine=lambda p: engine if p == self.plan else None)

@@ -1,0 +1,95 @@
+"""What every backend must do. One that cannot run here is skipped, with the reason."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from cac_edge import BackendError, Counter
+from cac_edge.evaluation import count_matches
+from cac_edge.runtime import parity
+from cac_edge.runtime.backend import Channel, maps_shape
+from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
+from cac_edge.runtime.tiling import run_tiled
+
+BACKENDS = GPU_BACKENDS | CPU_BACKENDS
+
+
+@pytest.fixture(params=[*BACKENDS, "stand-in"])
+def backend(request, model):
+    name = request.param
+    if name == "stand-in":
+        request.getfixturevalue("trt")
+    try:
+        backend = BACKENDS.get(name, BACKENDS["tensorrt"])(model)
+    except BackendError as error:
+        assert name in GPU_BACKENDS
+        pytest.skip(f"{name} cannot run here: {error}")
+    yield backend
+    backend.close()
+
+
+def tolerance(backend):
+    return parity.TOLERANCE if "FP16" in backend.description else 1e-3
+
+
+def test_maps_and_objects_match_the_cpu(backend, model, counter, belt, washers):
+    assert parity.difference_from_cpu(model, backend.run) < tolerance(backend)
+    expected = counter.count(belt[2].image, washers)
+    actual = Counter(backend=lambda _: backend).count(belt[2].image, washers)
+    assert actual.count == expected.count == count_matches(actual.points, expected.points, 4)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (32, 2048), (2048, 48)])
+def test_the_extreme_shapes(backend, model, shape):
+    maps = backend.run(*parity.probe(model, *shape))
+    assert (maps.shape, maps.dtype) == (maps_shape(model.spec, *shape), np.float32)
+    assert np.isfinite(maps).all()
+
+
+def test_peaks_are_the_heat_at_its_local_maxima(backend, model):
+    peak, heat, *_ = backend.run(*parity.probe(model))
+    np.testing.assert_array_equal(peak[peak > 0], heat[peak > 0])
+    assert peak.max() == heat.max() > 0.5
+    assert (peak > 0.3).sum() < (heat > 0.3).sum()
+
+
+def test_shapes_and_targets_alternate_across_threads(backend, model):
+    frame, slots = parity.probe(model)
+    other = slots.copy()
+    other[:, :-1] = np.roll(other[:, :-1], 16, axis=1)
+    jobs = [(image, each) for image in (frame, frame[:96, :128]) for each in (slots, other)]
+    expected = [backend.run(*job) for job in jobs]
+    assert np.abs(expected[0] - expected[1]).max() > 0.2
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda job: backend.run(*job), jobs * 4))
+    for result, wanted in zip(results, expected * 4, strict=True):
+        np.testing.assert_allclose(result[1:], wanted[1:], atol=tolerance(backend))
+
+
+def test_a_result_is_not_overwritten_by_the_next(backend, model):
+    frame, slots = parity.probe(model)
+    first = backend.run(frame, slots)
+    kept = first.copy()
+    backend.run(np.zeros_like(frame), slots)
+    np.testing.assert_array_equal(first, kept)
+
+
+def test_tiled_equals_untiled(backend, model):
+    frame, slots = parity.probe(model, 570, 900)
+    whole = run_tiled(backend, frame, slots)
+    backend.max_side = 512
+    tiled = run_tiled(backend, frame, slots)
+    np.testing.assert_allclose(tiled[1:], whole[1:], atol=tolerance(backend) / 10)
+    assert (tiled[Channel.PEAK] > 0.3).sum() == pytest.approx((whole[0] > 0.3).sum(), rel=0.01)
+
+
+def test_wrong_inputs_and_use_after_closing(backend, model):
+    frame, slots = parity.probe(model)
+    for wrong in [(frame[:50], slots), (frame / 255, slots), (frame, slots[:3])]:
+        with pytest.raises(ValueError, match="expected"):
+            backend.run(*wrong)
+    backend.run(frame, slots)
+    backend.close()
+    with pytest.raises(BackendError, match="closed"):
+        backend.run(frame, slots)

@@ -1,0 +1,63 @@
+"""Every shipped graph, through TensorRT-RTX's real builder and ONNX's exact FP16 arithmetic."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from cac_edge import BackendError
+from cac_edge.model_file import GRAPHS, SHIPPED, Model
+from cac_edge.runtime import parity
+from cac_edge.runtime.onnx_cpu import Session
+from cac_edge.runtime.tensorrt.backend import build_options
+from cac_edge.runtime.tensorrt.builder import build_plan
+
+
+@pytest.fixture(scope="module", params=sorted(SHIPPED.glob("*.model")), ids=lambda path: path.stem)
+def shipped(request):
+    return Model.load(request.param)
+
+
+@pytest.fixture(scope="module")
+def rtx():
+    return pytest.importorskip("tensorrt_rtx", reason="TensorRT-RTX is for x86-64 only")
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_tensorrt_rtx_builds_it(rtx, shipped, name):
+    assert len(build_plan(rtx, shipped.graph(name), build_options(shipped.spec))) > 100_000
+
+
+@pytest.mark.parametrize("graph", [b"hello", b"\xff" * 99])
+def test_rubbish_is_an_error(rtx, model, graph):
+    with pytest.raises(BackendError, match="cannot"):
+        build_plan(rtx, graph, build_options(model.spec))
+
+
+def test_convolutions_are_fp16_and_norms_and_sums_are_fp32(shipped):
+    graph = onnx.shape_inference.infer_shapes(shipped.graph("count_fp16")).graph
+    types = {v.name: v.type.tensor_type.elem_type for v in (*graph.value_info, *graph.input)}
+
+    def types_of(*operators):
+        return {types[node.output[0]] for node in graph.node if node.op_type in operators}
+
+    assert types["frame"] == onnx.TensorProto.UINT8
+    assert types_of("Conv") == {onnx.TensorProto.FLOAT16}
+    assert types_of("ReduceSum", "Sqrt", "MatMul", "Sigmoid", "MaxPool") == {onnx.TensorProto.FLOAT}
+
+
+@pytest.mark.parametrize("picture", ["discs", "black", "white", "harsh noise"])
+def test_fp16_has_headroom_and_agrees_with_fp32(shipped, picture):
+    frame, slots = parity.probe(shipped, 80, 80)
+    frame = {
+        "discs": frame,
+        "black": np.zeros_like(frame),
+        "white": np.full_like(frame, 255),
+        "harsh noise": np.random.default_rng(0).integers(0, 2, frame.shape, np.uint8) * 255,
+    }[picture]
+    inputs = {"frame": frame, "slots": slots}
+    values = ReferenceEvaluator(shipped.graph("count_fp16")).run(None, inputs, intermediate=True)
+    halves = [v for v in values.values() if v is not None and v.dtype == np.float16]
+    assert np.max([np.abs(half).max() for half in halves]) < 65504 / 16
+    expected = Session(shipped.graph("count"))(**inputs)
+    np.testing.assert_allclose(values["maps"][1:], expected[1:], atol=parity.TOLERANCE / 2)

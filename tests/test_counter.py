@@ -1,0 +1,174 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+from cac_edge import BackendError, Counter, InputError, ModelError
+from cac_edge.demo import Belt
+from cac_edge.embedding import Embedder
+from cac_edge.evaluation import count_matches
+
+
+def assert_found(points, true, radius=8, slack=1):
+    """A part cut by the border may go either way."""
+    assert max(len(points), len(true)) - count_matches(points, true, radius) <= slack
+
+
+def test_points_sit_on_the_examples_kind_only(counter, belt):
+    result = counter.count(belt[0].image, boxes=belt.examples())
+    assert_found(result.points, belt[0].washers)
+    assert type(result.count) is int
+    assert result.count == len(result.points) == len(result.scores) == len(result.boxes)
+    assert (np.diff(result.scores) <= 0).all()
+    assert np.median(result.boxes[:, 2:] - result.boxes[:, :2]) == pytest.approx(44, abs=6)
+
+
+def test_examples_may_come_from_another_image(counter, washers):
+    other = Belt(800, 500, frames=1, seed=5)[0]
+    assert_found(counter.count(other.image, washers).points, other.washers, slack=2)
+
+
+def test_an_empty_image_gives_empty_arrays(counter, washers):
+    result = counter.count(np.full((300, 400, 3), 60, np.uint8), washers)
+    assert (result.count, result.points.shape, result.boxes.shape) == (0, (0, 2), (0, 4))
+
+
+def test_each_target_is_counted_apart(counter, belt, washers, blocks):
+    result = counter.count(belt[0].image, [washers, blocks])
+    assert list(result.counts) == ["washers", "blocks"]
+    assert_found(result.points[result.labels == 0], belt[0].washers)
+    assert_found(result.points[result.labels == 1], belt[0].blocks)
+
+
+def test_an_object_belongs_to_one_target(counter, belt, washers):
+    twin = counter.embed(belt[0].image, belt.examples()[:2], "twin")
+    assert_found(counter.count(belt[0].image, [washers, twin]).points, belt[0].washers)
+
+
+@pytest.mark.parametrize("zoom", [0.3, 3])
+def test_object_size_does_not_matter(counter, belt, zoom):
+    image = cv2.resize(belt[0].image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    result = counter.count(image, boxes=belt.examples() * zoom)
+    assert_found(result.points / zoom, belt[0].washers)
+
+
+def test_there_is_no_cap_on_the_count(counter):
+    cell = cv2.circle(np.full((30, 30, 3), 40, np.uint8), (15, 15), 11, (90, 200, 230), -1)
+    result = counter.count(np.tile(cell, (60, 80, 1)), boxes=[(93, 93, 117, 117)])
+    assert result.count == pytest.approx(4800, rel=0.005)
+
+
+def test_more_examples_than_slots(counter, belt):
+    inner = belt[0].washers[np.abs(belt[0].washers[:, 0] - 320) < 290]
+    assert len(inner) > 8
+    result = counter.count(belt[0].image, boxes=np.hstack([inner - 22, inner + 22]))
+    assert_found(result.points, belt[0].washers)
+
+
+def test_threshold_integral_and_heatmap(counter, belt, washers):
+    image, true = belt[0].image, belt[0].washers
+    plain = counter.count(image, washers)
+    cut = float(np.median(plain.scores))
+    assert counter.count(image, washers, threshold=cut).count == (plain.scores > cut).sum()
+    result = counter.count(image, washers, method="integral", heatmap=True)
+    assert result.count == pytest.approx(len(true), rel=0.2)
+    assert plain.heatmap is None
+    assert result.heatmap.shape == image.shape[:2]
+    assert np.median(result.heatmap[true[:, 1], true[:, 0]]) > 10 * np.median(result.heatmap)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 700), (701, 5), (97, 131)])
+def test_any_image_shape(counter, washers, shape):
+    result = counter.count(np.zeros((*shape, 3), np.uint8), washers, heatmap=True)
+    assert (result.count, result.heatmap.shape) == (0, shape)
+
+
+def test_views_and_paths_count_like_arrays(counter, belt, washers, photo):
+    expected = counter.count(belt[0].image, washers).points
+    view = belt[0].image[..., ::-1].copy()[..., ::-1]
+    view.flags.writeable = False
+    for image in (view, np.asfortranarray(belt[0].image), photo, str(photo)):
+        np.testing.assert_array_equal(counter.count(image, washers).points, expected)
+
+
+def test_examples_are_embedded_once(belt, monkeypatch):
+    calls, embed = [], Embedder.__call__
+    monkeypatch.setattr(Embedder, "__call__", lambda *given: calls.append(1) or embed(*given))
+    counter = Counter(backend="onnxruntime")
+    target = counter.embed(belt[0].image, belt.examples())
+    counter.count(belt[1].image, target)
+    list(counter.stream([frame.image for frame in belt], target))
+    assert len(calls) == 1
+
+
+def test_threads_share_a_counter(counter, belt, washers, blocks):
+    jobs = [(frame.image, target) for frame in belt for target in (washers, blocks)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda job: counter.count(*job), jobs))
+    for job, result in zip(jobs, results, strict=True):
+        np.testing.assert_array_equal(result.points, counter.count(*job).points)
+
+
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        ("missing.jpg", "No such file"),
+        (None, "path or a NumPy array"),
+        (np.zeros((9, 9, 3), np.float32), "uint8"),
+        (np.zeros((9, 9), np.uint8), r"shape .* not \(9, 9\)"),
+        (np.zeros((3, 9, 9), np.uint8), "shape"),
+        (np.zeros((0, 9, 3), np.uint8), "shape"),
+        (np.broadcast_to(np.uint8(0), (20000, 20000, 3)), "limit is 160 million"),
+    ],
+)
+def test_bad_images(counter, washers, image, message):
+    with pytest.raises(InputError, match=message):
+        counter.count(image, washers)
+
+
+def test_bad_requests(counter, belt, washers):
+    for arguments, message in [
+        ({}, "say what to count"),
+        ({"exemplars": washers, "boxes": belt.examples()}, "either"),
+        ({"exemplars": [(1, 2, 30, 40)]}, "boxes="),
+        ({"exemplars": []}, "Counter.embed"),
+        ({"exemplars": [washers, washers]}, "share a name"),
+        ({"exemplars": washers, "threshold": float("nan")}, "threshold"),
+        ({"exemplars": washers, "threshold": "0.5"}, "threshold"),
+        ({"exemplars": washers, "method": "sum"}, "method"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            counter.count(belt[0].image, **arguments)
+
+
+def test_examples_too_small_for_the_image_are_refused(counter):
+    with pytest.raises(InputError, match="too small"):
+        counter.count(np.zeros((2000, 3000, 3), np.uint8), boxes=[(5, 5, 7, 7)])
+
+
+def test_unknown_model_and_backend():
+    with pytest.raises(ModelError, match=r"unknown model 'egde'.*edge"):
+        Counter("egde")
+    with pytest.raises(BackendError, match=r"unknown backend 'gpu'.*onnxruntime"):
+        Counter(backend="gpu")
+
+
+def test_a_closed_counter_says_so(belt, washers):
+    with Counter(backend="onnxruntime") as counter:
+        counter.warmup()
+    with pytest.raises(BackendError, match="closed"):
+        counter.count(belt[0].image, washers)
+
+
+def test_counting_a_photo_imports_nothing_heavy_and_sends_no_telemetry(photo):
+    script = f"""
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+import cac_edge, cac_edge.cli
+cac_edge.Counter(backend="onnxruntime").count({str(photo)!r}, boxes=[(10, 10, 50, 50)])
+print({{"torch", "av", "cac_edge.training"}} & set(sys.modules), os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set() 1\n"

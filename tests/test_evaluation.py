@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
+
+from cac_edge.evaluation import ImageScore, SetScore, count_matches
+
+points = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), max_size=12)
+
+
+@given(points, points)
+def test_matching_agrees_with_the_hungarian_method(found, true):
+    found, true = (np.array(each, float).reshape(-1, 2) for each in (found, true))
+    near = np.linalg.norm(found[:, None] - true, axis=2) <= 3.1
+    assert count_matches(found, true, 3.1) == near[linear_sum_assignment(near, True)].sum()
+
+
+def test_figures_are_means_over_images():
+    score = SetScore.of([ImageScore("a", 10, 15, 10), ImageScore("b", 100, 100, 50)])
+    assert (score.mae, score.nae, score.f1) == pytest.approx((2.5, 0.25, 0.65))

@@ -1,0 +1,28 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cac_edge.peaks import Peaks, distinct, read_peaks
+from cac_edge.runtime.backend import Channel
+
+
+def test_a_peak_is_moved_and_sized_by_its_cell(model):
+    maps = np.zeros((len(Channel), 8, 8), np.float32)
+    maps[:, 2, 5] = [0.9, 0.9, 0, 0.125, -0.25, np.log(2), 0]
+    maps[Channel.PEAK, 6, 1] = 0.2
+    points, sides, _ = read_peaks(maps, 0.3, model.spec)
+    np.testing.assert_allclose([points, sides], [[[25, 4]], [[48, 24]]], rtol=1e-6)
+
+
+def test_long_objects_merge_along_their_length_only():
+    points = np.array([[0, 0], [12, 0], [0, 12]], float)
+    peaks = Peaks(points, np.tile([60, 10], (3, 1)), np.array([0.6, 0.9, 0.5]))
+    assert distinct(peaks, 0.35).tolist() == [1, 2]
+
+
+@given(st.sets(st.tuples(st.integers(0, 20), st.integers(0, 20))))
+def test_every_object_survives_once_even_when_scores_tie(cells):
+    centres = np.array(sorted(cells), float).reshape(-1, 2) * 20
+    points = np.vstack([centres, centres + 1])
+    peaks = Peaks(points, np.full_like(points, 24), np.full(len(points), 0.5))
+    np.testing.assert_array_equal(points[distinct(peaks, 0.35)], centres)

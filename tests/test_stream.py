@@ -1,0 +1,47 @@
+import cv2
+import numpy as np
+import pytest
+
+from cac_edge import InputError
+
+
+def test_a_video_with_boxes_on_its_first_frame(counter, belt, clip):
+    ticks = list(counter.stream(clip, boxes=belt.examples()))
+    assert [(tick.index, tick.time) for tick in ticks] == [(i, i / 10) for i in range(6)]
+    for tick, frame in zip(ticks, belt, strict=True):
+        assert tick.count == pytest.approx(len(frame.washers), abs=1)
+        assert tick.frame.shape == frame.image.shape
+
+
+def test_a_folder_plays_in_natural_order(counter, washers, tmp_path):
+    for number in (10, 9, 100):
+        cv2.imwrite(str(tmp_path / f"f{number}.png"), np.full((40, 40, 3), number, np.uint8))
+    (tmp_path / "._f9.png").write_text("what macOS leaves on memory cards")
+    ticks = counter.stream(tmp_path, washers, fps=2)
+    assert [(tick.frame[0, 0, 0], tick.time) for tick in ticks] == [(9, 0), (10, 0.5), (100, 1)]
+
+
+def test_examples_follow_a_change_of_resolution(counter, belt, washers):
+    image = belt[0].image
+    first, second = counter.stream([image, cv2.resize(image, None, fx=3, fy=3)], washers)
+    assert second.count == pytest.approx(first.count, abs=1)
+
+
+def test_frames_are_read_only_as_needed_and_stop_on_close(counter, belt, washers):
+    frames = (frame.image for frame in belt)
+    with counter.stream(frames, washers) as stream:
+        next(stream)
+    assert list(stream) == []
+    assert len(list(frames)) == len(belt) - 1
+
+
+@pytest.mark.parametrize("source", ["missing.mp4", 0, np.zeros((9, 9, 3), np.uint8)])
+def test_a_bad_source_fails_before_the_loop(counter, washers, source):
+    with pytest.raises(InputError):
+        counter.stream(source, washers)
+
+
+def test_a_url_is_refused_without_its_password(counter, washers):
+    with pytest.raises(InputError, match="URL") as error:
+        counter.stream("rtsp://me:secret@127.0.0.1/cam", washers)
+    assert "secret" not in str(error.value)
