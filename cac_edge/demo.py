@@ -45,9 +45,11 @@ class Belt:
         return BeltFrame(self._image[:, left : left + self._width].copy(), washers, blocks)
 
     def examples(self, centres: np.ndarray | None = None) -> np.ndarray:
-        """Boxes round three parts near the middle of the first frame: washers, by default."""
+        """Boxes round up to three whole parts in the first frame: washers, by default."""
         centres = self[0].washers if centres is None else centres
-        nearest = centres[np.argsort(np.abs(centres[:, 0] - self._width / 2))[:3]]
+        from_middle = np.abs(centres[:, 0] - self._width / 2)
+        whole = np.count_nonzero(from_middle < self._width / 2 - WASHER_RADIUS)
+        nearest = centres[np.argsort(from_middle, kind="stable")[:whole][:3]]
         return np.hstack([nearest - WASHER_RADIUS, nearest + WASHER_RADIUS])
 
 

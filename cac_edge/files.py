@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +18,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
     try:
+        if target.exists() and not target.is_file():
+            raise OSError("it is a folder or a device")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -48,6 +49,8 @@ def main() -> None:
     log = logging.getLogger("cac_edge")
     log.handlers = [terminal.LogHandler()]
     log.setLevel(logging.INFO)
+    # Pillow warns of sizes under our own limit, and of metadata that we never read.
+    warnings.filterwarnings("ignore", module="PIL")
     # Unwinding, as for Ctrl-C, leaves the outputs readable.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Collection
 from pathlib import Path
 
@@ -53,12 +52,9 @@ def read_image(path: PathLike) -> np.ndarray:
     if Path(path).suffix.lower() in HEIC_SUFFIXES:
         import_extra("pillow_heif", "heic").register_heif_opener()
     try:
-        with warnings.catch_warnings():
-            # Pillow warns of sizes under our own limit, and of metadata that we never read.
-            warnings.simplefilter("ignore")
-            with open(path, "rb") as file, Image.open(file) as image:
-                check_pixels(path, *image.size)
-                return _decode(image, path)
+        with open(path, "rb") as file, Image.open(file) as image:
+            check_pixels(path, *image.size)
+            return _decode(image, path)
     except InputError:
         raise
     except UnidentifiedImageError as error:

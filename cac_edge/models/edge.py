@@ -26,7 +26,10 @@ def _bottleneck(inputs: int, hidden: int, kernel: int, stride: int = 1) -> list[
 
 
 class Trunk(nn.Module):
-    """MobileNetV4-Conv-Small down to stride 16, with its layers in the published order."""
+    """MobileNetV4-Conv-Small down to stride 16, with its layers in the published order.
+
+    The last block of that stage is left out: its outputs reach thousands, too near FP16's limit.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,9 +41,6 @@ class Trunk(nn.Module):
             Conv(64, 64, 5, groups=64, relu=False),
             *_bottleneck(64, 192, 5, stride=2),
             *(Residual(*_bottleneck(96, 192, 3)) for _ in range(4)),
-            Residual(
-                Conv(96, 96, 3, groups=96, relu=False), Conv(96, 384), Conv(384, 96, relu=False)
-            ),
         )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,7 +56,10 @@ class Edge(nn.Module):
         self.trunk = Trunk()
         self.from_fine = Conv(64, KEY_CHANNELS, relu=False)
         self.from_coarse = Conv(96, KEY_CHANNELS, relu=False)
-        self.blend = Residual(Conv(KEY_CHANNELS, KEY_CHANNELS, 3, groups=KEY_CHANNELS))
+        self.blend = Residual(
+            Conv(KEY_CHANNELS, KEY_CHANNELS, 3, groups=KEY_CHANNELS),
+            Conv(KEY_CHANNELS, KEY_CHANNELS, relu=False),
+        )
         self.appearance = Conv(KEY_CHANNELS, HEAD_CHANNELS, relu=False)
         self.from_similarity = Conv(2 * GROUPS, HEAD_CHANNELS, relu=False)
         self.condition = nn.Sequential(

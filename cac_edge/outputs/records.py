@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TextIO
 
@@ -13,7 +14,7 @@ from cac_edge.stream import Tick
 STANDARD_OUTPUT = Path("-")
 
 
-class _Lines:
+class _Lines(ABC):
     """Opens its file at the first record, so that a run that never starts destroys nothing."""
 
     def __init__(self, path: Path) -> None:
@@ -37,8 +38,8 @@ class _Lines:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         return self.path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
-    def _write(self, file: TextIO, source: Path, tick: Tick, first: bool) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _write(self, file: TextIO, source: Path, tick: Tick, first: bool) -> None: ...
 
 
 class JsonLines(_Lines):

@@ -13,8 +13,6 @@ from cac_edge.training.canvas import Scene
 from cac_edge.training.scenes import SceneMaker
 
 MOST_EXAMPLES = 5
-# The head is cheaper than the trunk, so the three questions of a pair share two trunk passes.
-QUESTIONS_PER_PAIR = 3
 
 
 class Batch(NamedTuple):
@@ -42,6 +40,8 @@ class Batches(Dataset[Batch]):
         questions = []
         while len(scenes) < 2 * self.pairs:
             pair = self.maker.pair(rng)
+            if not any(len(scene.kinds) for scene in pair):
+                continue
             for asked, reference, kind in _choose_questions(rng, pair):
                 boxes = pair[asked].boxes[pair[asked].kinds == kind]
                 questions.append(
@@ -52,16 +52,17 @@ class Batches(Dataset[Batch]):
                         *answer_maps(boxes, self.maker.side),
                     )
                 )
-            scenes += pair if len(questions) > len(scenes) // 2 * QUESTIONS_PER_PAIR else []
+            scenes += pair
         columns = [[scene.image for scene in scenes], *zip(*questions, strict=True)]
         return Batch(*(torch.from_numpy(np.stack(column)) for column in columns))
 
 
 def _choose_questions(rng: Generator, pair: list[Scene]) -> list[tuple[int, int, int]]:
-    """Rows of (scene asked, reference scene, kind); none if the pair shows no labelled object."""
+    """Rows of (scene asked, reference scene, kind).
+
+    The main kind is asked of both scenes and the lesser kind of one, which may not show it.
+    """
     shown = [(i, kind) for i in (0, 1) for kind in (0, 1) if (pair[i].kinds == kind).any()]
-    if not shown:
-        return []
     questions = []
     for asked, wanted in ((0, 0), (1, 0), (int(rng.integers(2)), 1)):
         odds = np.array(

@@ -65,7 +65,7 @@ def load_pretrained(trunk: Trunk, repository: str) -> None:
         raise ModelError(f"cannot download {repository}: {error}") from error
     names = [("conv_stem", "bn1")]
     names += [(f"blocks.{s}.{b}.conv", f"blocks.{s}.{b}.bn1") for s in (0, 1) for b in (0, 1)]
-    for block in range(6):
+    for block in range(5):
         parts = (f"blocks.2.{block}.{part}" for part in ("dw_start", "pw_exp", "dw_mid", "pw_proj"))
         names += [(f"{p}.conv", f"{p}.bn") for p in parts if f"{p}.conv.weight" in published]
     layers = [module for module in trunk.modules() if isinstance(module, Conv)]

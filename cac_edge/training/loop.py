@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from cac_edge.errors import InputError
+from cac_edge.errors import InputError, ModelError
 from cac_edge.models.edge import OBJECT_SIZE, Edge
 from cac_edge.training.batches import Batch, Batches
 from cac_edge.training.checkpoint import Checkpoint, load_pretrained
 from cac_edge.training.losses import edge_losses
+from cac_edge.training.material import Material
 from cac_edge.training.recipe import Recipe
-from cac_edge.training.scenes import Material, SceneMaker
+from cac_edge.training.scenes import SceneMaker
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +111,8 @@ class Trainer:
             losses = edge_losses(self.network, batch)
         self.optimiser.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5, error_if_nonfinite=True)
+        if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5).isfinite():
+            raise ModelError(f"training diverged at step {self.step}; lower the recipe's rates")
         self.optimiser.step()
 
         share = max(10 / (self.step + 10), 0.002)

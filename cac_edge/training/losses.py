@@ -9,6 +9,9 @@ from cac_edge.training.batches import Batch
 
 # Cells learn an object's box when their nearness to its centre is above this.
 CORE = 0.35
+# Real frames hold far more empty ground per object than a small scene does, so a false peak
+# with no object near it costs this many times more.
+EMPTY_GROUND_WEIGHT = 4
 
 
 def edge_losses(network: Edge, batch: Batch) -> dict[str, Tensor]:
@@ -38,4 +41,5 @@ def _centre_loss(logits: Tensor, nearness: Tensor) -> Tensor:
     heat = logits.sigmoid()
     missed = (1 - heat) ** 2 * functional.softplus(-logits)
     invented = (1 - nearness) ** 4 * heat**2 * functional.softplus(logits)
-    return torch.where(positive, missed, invented)
+    empty = functional.max_pool2d(positive.float(), 13, 1, 6) == 0
+    return torch.where(positive, missed, invented * (1 + (EMPTY_GROUND_WEIGHT - 1) * empty))

@@ -1,8 +1,7 @@
 """Pairs of labelled scenes that share their kinds, so that examples can come from the other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,52 +10,13 @@ import numpy as np
 from numpy.random import Generator
 
 from cac_edge.boxes import mean_size
-from cac_edge.errors import InputError
-from cac_edge.labels import LabelledImage, read_sets
-from cac_edge.media.images import list_images, read_image
 from cac_edge.training import effects, layouts, shapes
 from cac_edge.training.canvas import Canvas, Scene
 from cac_edge.training.kinds import Kind, make_kind, recolour
+from cac_edge.training.material import Material, cached_cutout, cached_image
 
 UNLABELLED = -1
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Material:
-    """The files that scenes are made from."""
-
-    cutouts: list[list[Path]]  # By kind.
-    backgrounds: list[Path]
-    photos: list[list[LabelledImage]]  # By set.
-
-    @classmethod
-    def find(cls, folder: Path) -> "Material":
-        cutouts = [
-            list_images(kind) for kind in sorted(folder.glob("cutouts/*/*/")) if kind.is_dir()
-        ]
-        cutouts = [files for files in cutouts if files]
-        backgrounds = list_images(folder / "backgrounds", recursive=True)
-        if not cutouts or not backgrounds:
-            raise InputError(f"{folder} needs images in cutouts/SOURCE/KIND/ and in backgrounds/")
-        sets = read_sets(folder / "real") if (folder / "real").is_dir() else {}
-        for name, photos in sets.items():
-            if any(photo.boxes is None or not len(photo.boxes) for photo in photos):
-                raise InputError(f"the set {name} needs `boxes` for every image to be trained on")
-        return cls(cutouts, backgrounds, list(sets.values()))
-
-
-_cached_image = cache(read_image)
-
-
-@cache
-def _cached_cutout(path: Path) -> np.ndarray:
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None or image.dtype != np.uint8:
-        raise InputError(f"the cut-out {path} is not an 8-bit image")
-    image = cv2.cvtColor(image, cv2.COLOR_BGR2BGRA) if image.shape[2:] != (4,) else image
-    factor = min(96 / max(image.shape), 1)
-    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
 
 
 class SceneMaker:
@@ -120,7 +80,7 @@ class SceneMaker:
             anchor = photo.boxes[rng.integers(len(photo.boxes))]
             scale = self.object_size / mean_size(photo.boxes) * np.exp(rng.normal(0, 0.15))
             centre = (anchor[:2] + anchor[2:]) / 2 + rng.uniform(-0.3, 0.3, 2) * self.side / scale
-            crop, boxes = self._crop(rng, _cached_image(photo.path), scale, centre, photo.boxes)
+            crop, boxes = self._crop(rng, cached_image(photo.path), scale, centre, photo.boxes)
             canvas = Canvas(rng, crop)
             for box in boxes[np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1))]:
                 canvas.label(box, 0)
@@ -131,13 +91,13 @@ class SceneMaker:
 
     def _kind(self, rng: Generator, relative_size: float, individuals: int = 5) -> Kind:
         if rng.random() < 0.4:
-            texture = _cached_image(self._pick(rng, self.material.backgrounds))
+            texture = cached_image(self._pick(rng, self.material.backgrounds))
             texture = cv2.resize(texture, (160, 160)).astype(np.float32) / 255
             outline = self._pick(rng, shapes.OUTLINES)
             sprites = shapes.draw_family(rng, outline, texture, individuals)
         else:
             files = self._pick(rng, self.material.cutouts)
-            sprites = recolour(rng, [_cached_cutout(f).astype(np.float32) / 255 for f in files[:5]])
+            sprites = recolour(rng, [cached_cutout(f).astype(np.float32) / 255 for f in files[:5]])
         return make_kind(rng, sprites[:individuals], self.object_size * relative_size)
 
     def _ground(self, rng: Generator) -> Path:
@@ -159,7 +119,7 @@ class SceneMaker:
         return effects.paint_clutter(rng, background) if rng.random() < 0.45 else background
 
     def _texture(self, rng: Generator, path: Path) -> np.ndarray:
-        image = _cached_image(path)
+        image = cached_image(path)
         scale = max(self.side / min(image.shape[:2]), np.exp(rng.uniform(-1, 0.8)))
         centre = rng.random(2) * image.shape[1::-1]
         texture, _ = self._crop(rng, image, scale, centre, np.zeros((0, 4)))

@@ -60,6 +60,7 @@ def test_unreadable_files_name_the_cause(tmp_path, picture):
             read_image(tmp_path / "a.jpg")
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_huge_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 13000 13000 255 ")
     with pytest.raises(InputError, match="limit is 160 million"):

@@ -186,7 +186,7 @@ class TensorRT(ModuleType):
         self.builds, self.gain, self.fail_to_run, self.plan = 0, 1, False, b"plan one"
         for part in (
             *("Logger", "OnnxParser", "NetworkDefinitionCreationFlag", "MemoryPoolType"),
-            *("BuilderFlag", "ExecutionContextAllocationStrategy"),
+            *("BuilderFlag", "ComputeCapability", "ExecutionContextAllocationStrategy"),
             "DynamicShapesKernelSpecializationStrategy",
         ):
             setattr(self, part, MagicMock())

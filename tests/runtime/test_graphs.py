@@ -1,5 +1,7 @@
 """Every shipped graph, through TensorRT-RTX's real builder and ONNX's exact FP16 arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -23,15 +25,19 @@ def rtx():
     return pytest.importorskip("tensorrt_rtx", reason="TensorRT-RTX is for x86-64 only")
 
 
+def options(model):
+    return replace(build_options(model.spec), this_gpu_only=False)
+
+
 @pytest.mark.parametrize("name", GRAPHS)
 def test_tensorrt_rtx_builds_it(rtx, shipped, name):
-    assert len(build_plan(rtx, shipped.graph(name), build_options(shipped.spec))) > 100_000
+    assert len(build_plan(rtx, shipped.graph(name), options(shipped))) > 100_000
 
 
 @pytest.mark.parametrize("graph", [b"hello", b"\xff" * 99])
 def test_rubbish_is_an_error(rtx, model, graph):
     with pytest.raises(BackendError, match="cannot"):
-        build_plan(rtx, graph, build_options(model.spec))
+        build_plan(rtx, graph, options(model))
 
 
 def test_convolutions_are_fp16_and_norms_and_sums_are_fp32(shipped):

@@ -16,8 +16,9 @@ from cac_edge.training.batches import answer_maps
 from cac_edge.training.canvas import Canvas
 from cac_edge.training.checkpoint import Checkpoint
 from cac_edge.training.loop import Trainer
+from cac_edge.training.material import Material
 from cac_edge.training.recipe import Recipe
-from cac_edge.training.scenes import Material, SceneMaker
+from cac_edge.training.scenes import SceneMaker
 from tests.material import write_material
 
 TINY = Recipe("tiny", steps=4, minutes=10, pairs=1, scene_side=96)

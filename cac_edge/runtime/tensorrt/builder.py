@@ -18,6 +18,7 @@ class BuildOptions:
     smallest: tuple[int, int]
     usual: tuple[int, int]
     largest: tuple[int, int]
+    this_gpu_only: bool = True  # TensorRT-RTX can also build without a GPU, for its usual ones.
     workspace_bytes: int = 512 * 2**20  # Unbounded, a build can exhaust a Jetson's shared memory.
 
 
@@ -60,8 +61,11 @@ def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace_bytes)
-    if is_rtx(trt):  # Without this its work cannot be captured in a CUDA graph.
-        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
+    if is_rtx(trt):
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # Allows CUDA graph capture.
+        if options.this_gpu_only:
+            config.num_compute_capabilities = 1
+            config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
     if any(network.get_input(i).name == "frame" for i in range(network.num_inputs)):
         profile = builder.create_optimization_profile()
         sides = (options.smallest, options.usual, options.largest)

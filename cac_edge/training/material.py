@@ -1,0 +1,48 @@
+"""The cut-outs, backgrounds and labelled photos that scenes are made from."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cac_edge.errors import InputError
+from cac_edge.labels import LabelledImage, read_sets
+from cac_edge.media.images import list_images, read_image
+
+
+@dataclass(frozen=True)
+class Material:
+    cutouts: list[list[Path]]  # By kind.
+    backgrounds: list[Path]
+    photos: list[list[LabelledImage]]  # By set.
+
+    @classmethod
+    def find(cls, folder: Path) -> "Material":
+        cutouts = [
+            list_images(kind) for kind in sorted(folder.glob("cutouts/*/*/")) if kind.is_dir()
+        ]
+        cutouts = [files for files in cutouts if files]
+        backgrounds = list_images(folder / "backgrounds", recursive=True)
+        if not cutouts or not backgrounds:
+            raise InputError(f"{folder} needs images in cutouts/SOURCE/KIND/ and in backgrounds/")
+        sets = read_sets(folder / "real") if (folder / "real").is_dir() else {}
+        for name, photos in sets.items():
+            if any(photo.boxes is None or not len(photo.boxes) for photo in photos):
+                raise InputError(f"the set {name} needs `boxes` for every image to be trained on")
+        return cls(cutouts, backgrounds, list(sets.values()))
+
+
+cached_image = lru_cache(maxsize=1024)(read_image)
+
+
+@cache
+def cached_cutout(path: Path) -> np.ndarray:
+    """Small uint8 BGRA."""
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None or image.dtype != np.uint8:
+        raise InputError(f"the cut-out {path} is not an 8-bit image")
+    image = cv2.cvtColor(image, cv2.COLOR_BGR2BGRA) if image.shape[2:] != (4,) else image
+    factor = min(96 / max(image.shape), 1)
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
