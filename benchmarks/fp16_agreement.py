@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from cac_edge import Counter
-from cac_edge.evaluation import score_image
+from cac_edge.evaluation import counts_agree, score_image
 from cac_edge.labels import read_sets
 from cac_edge.runtime.pytorch import TorchBackend
 
@@ -24,7 +24,7 @@ def main(data):
             expected, actual = (score_image(counter, image).counted for counter in (single, half))
             if expected == actual:
                 equal += 1
-            elif abs(expected - actual) <= max(0.01 * expected, 1):
+            elif counts_agree(actual, expected):
                 close += 1
             else:
                 apart += 1

@@ -41,7 +41,7 @@ def test_embed(benchmark, counter):
 
 def test_stream_of_50_frames_1080p(benchmark, counter, tmp_path):
     frame, boxes = scene(1920, 1080, 48)
-    writer = VideoWriter(tmp_path / "clip.mp4")
+    writer = VideoWriter(tmp_path / "clip.mp4", 25)
     for index in range(50):
         writer.write(np.roll(frame, 6 * index, axis=1), index / 25)
     writer.close()

@@ -19,6 +19,12 @@ from cac_edge.scaling import resize
 Method = Literal["peaks", "integral"]
 
 
+def check_threshold(threshold: float | None) -> float | None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold < 1):
+        raise InputError(f"threshold must be above 0 and below 1, not {threshold!r}")
+    return threshold
+
+
 @dataclass(frozen=True)
 class Settings:
     threshold: float | None = None
@@ -26,9 +32,7 @@ class Settings:
     heatmap: bool = False
 
     def __post_init__(self) -> None:
-        threshold = self.threshold
-        if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold < 1):
-            raise InputError(f"threshold must be above 0 and below 1, not {threshold!r}")
+        check_threshold(self.threshold)
         if self.method not in get_args(Method):
             raise InputError(f"method must be 'peaks' or 'integral', not {self.method!r}")
 
@@ -41,6 +45,8 @@ def detect(
     zoom: float = 1.0,
 ) -> Result:
     """`zoom` is how many times larger than their examples the objects are in this frame."""
+    if settings.method == "integral" and len(targets) > 1:
+        raise InputError("method='integral' cannot share objects out; give it one target at a time")
     spec = backend.spec
     size = frame.shape[1::-1]
     heatmap = np.zeros(frame.shape[:2], np.float32) if settings.heatmap else None

@@ -66,3 +66,8 @@ def count_matches(found: np.ndarray, true: np.ndarray, radius: float) -> int:
     # Explicit zeros count as edges, so points that coincide match too.
     near = KDTree(found).sparse_distance_matrix(KDTree(true), radius, output_type="coo_matrix")
     return int((maximum_bipartite_matching(near.tocsr()) >= 0).sum())
+
+
+def counts_agree(actual: int, expected: int) -> bool:
+    """Within 1% or one object: what a change of precision may cost."""
+    return abs(actual - expected) <= max(0.01 * expected, 1)

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,8 +15,8 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft path that takes the place of `path` when the block succeeds."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{secrets.token_hex(6)}{target.suffix}"
     try:
         if target.exists() and not target.is_file():
             raise OSError("it is a folder or a device")
@@ -32,14 +32,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work, outputs that cannot be written or would overwrite what is in use."""
     taken = {_identity(path): "an input" for path in inputs}
+    folders = {path.parent for path in outputs}
     for path in outputs:
         if (identity := _identity(path)) in taken:
             raise OutputError(f"{path} is also {taken[identity]}; choose another name")
         taken[identity] = "another output"
-        if path.is_dir():
+        if path.is_dir() or path in folders:
             raise OutputError(f"{path} is a folder; give a file's name")
         nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
         if nearest != path and not nearest.is_dir():
@@ -50,4 +51,4 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
 
 def _identity(path: Path) -> object:
     """Equal for two names of one file, through links too."""
-    return path.stat()[1:3] if path.exists() else path.resolve()
+    return path.stat()[1:3] if path.exists() else os.path.realpath(path)

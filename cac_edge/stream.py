@@ -1,6 +1,7 @@
 """Counting frame after frame."""
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -27,11 +28,12 @@ class Tick:
 
 
 class Stream:
-    """An iterator of ticks, made by `Counter.stream`. It closes its source when it ends."""
+    """An iterator of ticks, made by `Counter.stream`. It closes its file when it ends."""
 
     def __init__(self, source: Source, count: Callable[[np.ndarray, float], Result]) -> None:
         self._source = source
         self._count = count
+        self._reading = threading.Lock()
         self._index = 0
         self._first_size = 0
 
@@ -39,6 +41,11 @@ class Stream:
     def length(self) -> int | None:
         """The number of frames that the source announces, if any."""
         return self._source.length
+
+    @property
+    def fps(self) -> float:
+        """The source's nominal frame rate. Each tick has its exact time."""
+        return self._source.fps
 
     @property
     def problems(self) -> list[str]:
@@ -50,10 +57,11 @@ class Stream:
 
     def __next__(self) -> Tick:
         try:
-            image, time = next(self._source.frames)
+            with self._reading:
+                image, time = next(self._source.frames)
             self._first_size = self._first_size or image.size
-            # A source that changes its resolution still shows the same scene.
-            result = self._count(image, math.sqrt(image.size / self._first_size))
+            zoom = math.sqrt(image.size / self._first_size) if self._source.one_scene else 1
+            result = self._count(image, zoom)
         except BaseException:
             self.close()
             raise
@@ -61,7 +69,9 @@ class Stream:
         return Tick(self._index - 1, time, image, result)
 
     def close(self) -> None:
-        self._source.close()
+        """Any thread may call this; it waits for a frame that is being read."""
+        with self._reading:
+            self._source.close()
 
     def __enter__(self) -> "Stream":
         return self

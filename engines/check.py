@@ -16,12 +16,13 @@ import typer
 
 from cac_edge import Counter, Error, Exemplars, machine
 from cac_edge.demo import Belt
-from cac_edge.evaluation import count_matches
+from cac_edge.evaluation import count_matches, counts_agree
 from cac_edge.files import replacing
 from cac_edge.model_file import Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
+from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE
 
 Case = tuple[np.ndarray, Exemplars]
 TIMED_CASE = "1080p"
@@ -36,7 +37,7 @@ def make_cases() -> dict[str, Case]:
         TIMED_CASE: (image[:, :1920].copy(), washers),
         "1080p, another target": (image[:, :1920].copy(), blocks),
         "360p": (image[:360, :640].copy(), washers),
-        "tiled": (image, washers),
+        "tiled": (image[:300], washers),
     }
 
 
@@ -51,13 +52,13 @@ def check(
     with Counter(model, lambda _: backend) as counter, ThreadPoolExecutor(1) as thread:
         expected = {name: cpu.count(*case) for name, case in cases.items()}
         wrong = set()
-        for _ in range(4):  # Enough for plain runs, graph capture and replay.
+        for _ in range(RUNS_BEFORE_CAPTURE + 2):  # Plain runs, then CUDA graphs.
             for name, case in cases.items():
                 found, true = thread.submit(counter.count, *case).result(), expected[name]
-                unmatched = max(found.count, true.count) - count_matches(
-                    found.points, true.points, 8
-                )
-                if unmatched > max(0.01 * true.count, 1):
+                matched = count_matches(found.points, true.points, 8)
+                if not (
+                    counts_agree(found.count, true.count) and counts_agree(matched, true.count)
+                ):
                     wrong.add(name)
         times = []
         for _ in range(frames):

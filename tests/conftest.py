@@ -52,7 +52,7 @@ def photo(tmp_path, belt):
 
 @pytest.fixture
 def clip(tmp_path, belt):
-    writer = VideoWriter(tmp_path / "clip.mp4")
+    writer = VideoWriter(tmp_path / "clip.mp4", 10)
     for index, frame in enumerate(belt):
         writer.write(frame.image, index / 10)
     writer.close()

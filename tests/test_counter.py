@@ -129,7 +129,7 @@ def test_bad_images(counter, washers, image, message):
         counter.count(image, washers)
 
 
-def test_bad_requests(counter, belt, washers):
+def test_bad_requests(counter, belt, washers, blocks):
     for arguments, message in [
         ({}, "say what to count"),
         ({"exemplars": washers, "boxes": belt.examples()}, "either"),
@@ -138,6 +138,7 @@ def test_bad_requests(counter, belt, washers):
         ({"exemplars": [washers, washers]}, "share a name"),
         ({"exemplars": washers, "threshold": float("nan")}, "threshold"),
         ({"exemplars": washers, "threshold": "0.5"}, "threshold"),
+        ({"exemplars": [washers, blocks], "method": "integral"}, "one target"),
         ({"exemplars": washers, "method": "sum"}, "method"),
     ]:
         with pytest.raises(InputError, match=message):

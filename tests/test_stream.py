@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from cac_edge import InputError
+from cac_edge.outputs.video import VideoWriter
 
 
 def test_a_video_with_boxes_on_its_first_frame(counter, belt, clip):
@@ -21,10 +22,24 @@ def test_a_folder_plays_in_natural_order(counter, washers, tmp_path):
     assert [(tick.frame[0, 0, 0], tick.time) for tick in ticks] == [(9, 0), (10, 0.5), (100, 1)]
 
 
-def test_examples_follow_a_change_of_resolution(counter, belt, washers):
-    image = belt[0].image
-    first, second = counter.stream([image, cv2.resize(image, None, fx=3, fy=3)], washers)
-    assert second.count == pytest.approx(first.count, abs=1)
+def test_examples_follow_a_videos_change_of_resolution(counter, belt, washers, tmp_path):
+    parts = []
+    for zoom in (1, 2.5):
+        writer = VideoWriter(tmp_path / "part.ts", 25)
+        for index in range(3):
+            writer.write(cv2.resize(belt[0].image, None, fx=zoom, fy=zoom), index / 25)
+        writer.close()
+        parts.append((tmp_path / "part.ts").read_bytes())
+    (tmp_path / "both.ts").write_bytes(b"".join(parts))
+    first, *_, last = counter.stream(tmp_path / "both.ts", washers)
+    assert (first.frame.shape[1], last.frame.shape[1]) == (640, 1600)
+    assert last.count == pytest.approx(first.count, abs=1)
+
+
+def test_photos_of_different_sizes_count_as_they_do_alone(counter, belt, washers):
+    photos = [belt[0].image[:120, :160], belt[0].image]
+    alone = [counter.count(photo, washers).count for photo in photos]
+    assert [tick.count for tick in counter.stream(photos, washers)] == alone
 
 
 def test_frames_are_read_only_as_needed_and_stop_on_close(counter, belt, washers):

@@ -51,8 +51,10 @@ def main() -> None:
     log.setLevel(logging.INFO)
     # Pillow warns of sizes under our own limit, and of metadata that we never read.
     warnings.filterwarnings("ignore", module="PIL")
-    # Unwinding, as for Ctrl-C, leaves the outputs readable.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwinding, as for Ctrl-C, leaves the outputs readable. Under nohup, hang-ups stay ignored.
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="cac-edge")
     except (cac_edge.Error, OSError) as error:

@@ -13,7 +13,7 @@ from cac_edge.cli.terminal import printable
 from cac_edge.demo import Belt
 from cac_edge.exemplars import DEFAULT_NAME
 from cac_edge.files import check_outputs
-from cac_edge.media.sources import DEFAULT_FPS, first_frame, list_files
+from cac_edge.media.sources import DEFAULT_FPS, first_frame, list_files, refuse_media_name
 from cac_edge.outputs.annotated import COPY_MARK, Annotator, destinations
 from cac_edge.outputs.records import STANDARD_OUTPUT, Csv, JsonLines
 
@@ -53,8 +53,8 @@ def count(
     """Count in images, folders and video files."""
     if not box and not exemplars:
         raise InputError("say what to count with --box x1,y1,x2,y2 or --exemplars FILE")
-    if reference and not box:
-        raise InputError("--reference needs a --box round each example in it")
+    if (reference or name != DEFAULT_NAME) and not box:
+        raise InputError("--reference and --name go with --box; an exemplar file has its own")
     if jsonl == csv == STANDARD_OUTPUT:
         raise InputError("only one of --jsonl and --csv can go to standard output")
     files = list_files(sources, skip_mark=COPY_MARK)
@@ -89,6 +89,7 @@ def embed(
     ] = None,
 ) -> None:
     """Save examples of a target, to count with later."""
+    refuse_media_name(output)
     check_outputs([output], [Path(image)])
     boxes = [parse_box(text) for text in box or []]
     exemplars = Exemplars.cut(first_frame(image), boxes, output.stem if name is None else name)
@@ -110,7 +111,7 @@ def demo(
     check_outputs([clip, annotated])
     belt = Belt()
     with Counter(model, backend) as counter:
-        writer = VideoWriter(clip)
+        writer = VideoWriter(clip, DEFAULT_FPS)
         for index in range(len(belt)):
             writer.write(belt[index].image, index / DEFAULT_FPS)
         writer.close()

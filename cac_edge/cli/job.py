@@ -11,14 +11,15 @@ from rich.progress import Progress
 
 from cac_edge import Counter, Exemplars, InputError, Stream, Tick
 from cac_edge.cli.terminal import printable, progress_bars
-from cac_edge.detection import Settings
 from cac_edge.media.sources import is_image
 
 log = logging.getLogger(__name__)
 
 
 class Sink(Protocol):
-    def write(self, source: Path, tick: Tick) -> None: ...
+    def start(self, source: Path, fps: float) -> None: ...
+
+    def write(self, tick: Tick) -> None: ...
 
     def close(self) -> None: ...
 
@@ -32,7 +33,6 @@ def count_files(
     summaries: bool,
 ) -> bool:
     """Returns whether every file could be counted."""
-    Settings(threshold)  # A bad setting is not a file's fault.
     counter.warmup()
     failures = 0
     with ExitStack() as stack:
@@ -59,9 +59,11 @@ def _count_file(file: Path, stream: Stream, sinks: Sequence[Sink], bars: Progres
     seen: dict[str, set[int]] = collections.defaultdict(set)
     bar = bars.add_task(printable(file.name), total=stream.length, visible=not is_image(file))
     try:
+        for sink in sinks:
+            sink.start(file, stream.fps)
         for tick in stream:
             for sink in sinks:
-                sink.write(file, tick)
+                sink.write(tick)
             for name, count in tick.result.counts.items():
                 seen[name].add(count)
             bars.advance(bar)

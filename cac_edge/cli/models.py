@@ -12,7 +12,8 @@ from cac_edge.cli.options import BackendOption, ModelOption, ThresholdOption
 from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.errors import import_extra
 from cac_edge.files import check_outputs, replacing
-from cac_edge.labels import read_sets
+from cac_edge.labels import LABEL_FILE, read_sets
+from cac_edge.media.sources import refuse_media_name
 from cac_edge.model_file import GRAPHS, SUFFIX
 
 
@@ -81,7 +82,9 @@ def evaluate(
     from cac_edge.evaluation import SetScore, score_image  # SciPy's graphs are slow to import.
 
     sets = read_sets(data)
-    check_outputs([report] if report else [], [*data.glob("**/annotations.json"), Path(model)])
+    if report:
+        refuse_media_name(report)
+        check_outputs([report], [*data.glob(f"**/{LABEL_FILE}"), Path(model)])
     with Counter(model, backend) as counter, progress_bars() as bars:
         images = {
             name: [

@@ -5,13 +5,17 @@ from typing import Annotated
 
 import typer
 
+from cac_edge.detection import check_threshold
 from cac_edge.errors import InputError
 
 ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model file.")]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt, torch or onnxruntime.")]
 ThresholdOption = Annotated[
     float | None,
-    typer.Option(help="The score (0 to 1) that an object must pass. Raising it counts fewer."),
+    typer.Option(
+        help="The score (0 to 1) that an object must pass. Raising it counts fewer.",
+        callback=check_threshold,
+    ),
 ]
 BoxOption = Annotated[
     list[str] | None,

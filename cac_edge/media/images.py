@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from cac_edge.errors import InputError, import_extra
+from cac_edge.errors import BackendError, InputError, import_extra
 from cac_edge.files import PathLike
 
 ImageLike = PathLike | np.ndarray
 
 MAX_PIXELS = 160_000_000
+NO_DATA = -9999.0  # Survey rasters mark their gaps with this, a lower value or NaN.
 HEIC_SUFFIXES = {".heic", ".heif"}
 IMAGE_SUFFIXES = HEIC_SUFFIXES | {
     *(".jpg", ".jpeg", ".jfif", ".mpo", ".jp2", ".png", ".tif", ".tiff"),
@@ -49,9 +50,9 @@ def check_pixels(what: PathLike, width: int, height: int) -> None:
 
 def read_image(path: PathLike) -> np.ndarray:
     refuse_url(path)
-    if Path(path).suffix.lower() in HEIC_SUFFIXES:
-        import_extra("pillow_heif", "heic").register_heif_opener()
     try:
+        if Path(path).suffix.lower() in HEIC_SUFFIXES:
+            import_extra("pillow_heif", "heic").register_heif_opener()
         with open(path, "rb") as file, Image.open(file) as image:
             check_pixels(path, *image.size)
             return _decode(image, path)
@@ -59,7 +60,7 @@ def read_image(path: PathLike) -> np.ndarray:
         raise
     except UnidentifiedImageError as error:
         raise InputError(f"{path} is not an image in a known format") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (BackendError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from error
 
 
@@ -71,29 +72,32 @@ def refuse_url(source: PathLike) -> None:
 
 def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:
     # Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit sensors black.
-    if image.mode == "RGB" and ";16" in str(image.tile):
-        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-        if deep is None:
-            raise ValueError("its 16-bit data is damaged")
-        return to_8_bit(deep)
+    deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile)
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         return cv2.cvtColor(to_8_bit(np.asarray(image)), cv2.COLOR_GRAY2BGR)
-    flat: Image.Image = image
-    if image.has_transparency_data:
-        flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    rgb = flat if flat.mode == "RGB" else flat.convert("RGB")
-    return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+    colour = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    if deep_colour:
+        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if deep is None or deep.shape != colour.shape:
+            raise ValueError("its 16-bit data is damaged")
+        colour = to_8_bit(deep)
+    if mode == "RGBA":  # Over white.
+        colour = 255 - cv2.multiply(255 - colour, cv2.merge([pixels[..., 3]] * 3), scale=1 / 255)
+    return colour
 
 
 def to_8_bit(deep: np.ndarray) -> np.ndarray:
     """Scale a 16-bit photo down, or stretch the narrow range of a thermal or scientific sensor."""
-    values = np.nan_to_num(deep.astype(np.float32), copy=False, posinf=0, neginf=0)
-    sample = values.ravel()[:: 1 + 2 * (values.size // 10**6)]
-    low, high = np.percentile(sample, [0.01, 99.99])
+    sample = deep.ravel()[:: 1 + 2 * (deep.size // 10**6)]
+    sample = sample[(sample > NO_DATA) & np.isfinite(sample)]
+    low, high = np.percentile(sample, [0.01, 99.99]).tolist() if sample.size else (0, 0)
     if deep.dtype.itemsize == 2 and (high - low > 2**14 or not (sample % 257).any()):
         low, high = 0, 65535
-    return cv2.convertScaleAbs(np.maximum(values - float(low), 0), alpha=255 / ((high - low) or 1))
+    values = np.fmax(deep.astype(np.float32) - low, 0)
+    return cv2.convertScaleAbs(values, alpha=255 / ((high - low) or 1))
 
 
 def list_images(

@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Generator, Iterable, Sized
 from contextlib import closing
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from cac_edge.errors import InputError
+from cac_edge.errors import InputError, OutputError
 from cac_edge.files import PathLike
 from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_frame, list_images, refuse_url
 
@@ -33,9 +34,15 @@ class Frame(NamedTuple):
 class Source:
     """Frames to be read once, in order."""
 
-    def __init__(self, frames: Generator[Frame, None, None], length: int | None) -> None:
+    # Whether a change of frame size is a change of resolution, as opposed to another photo.
+    one_scene = False
+
+    def __init__(
+        self, frames: Generator[Frame, None, None], length: int | None, fps: float
+    ) -> None:
         self.frames = frames
         self.length = length
+        self.fps = fps
         self.problems: list[str] = []
 
     def report(self, problem: str) -> None:
@@ -50,10 +57,17 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
+def refuse_media_name(output: Path) -> None:
+    """For outputs that are no picture: `--csv *.jpg` would otherwise overwrite the first photo."""
+    if output.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+        raise OutputError(f"{output} is the name of a picture or a video; give this output its own")
+
+
 def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
     """`fps` gives times to frames that have none of their own."""
-    if not (isinstance(fps, int | float) and 0 < fps < np.inf):
+    if not (isinstance(fps, Real) and 0 < fps < np.inf):
         raise InputError(f"fps must be a number above 0, not {fps!r}")
+    fps = float(fps)
     if isinstance(source, str | os.PathLike):
         refuse_url(source)
         path = Path(source)
@@ -70,7 +84,7 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
             f"not {type(source).__name__}; pass a single image to count()"
         )
     frames = (Frame(as_frame(image), index / fps) for index, image in enumerate(source))
-    return Source(frames, len(source) if isinstance(source, Sized) else None)
+    return Source(frames, len(source) if isinstance(source, Sized) else None, fps)
 
 
 def first_frame(path: PathLike) -> np.ndarray:

@@ -20,6 +20,8 @@ EARLY_END_SECONDS = 0.3
 class VideoFile(Source):
     """Gives every frame that decodes, and reports damage and an early end as problems."""
 
+    one_scene = True
+
     def __init__(self, path: Path, fps: float) -> None:
         self._path = path
         try:
@@ -40,12 +42,11 @@ class VideoFile(Source):
             self._container.close()
             raise InputError(f"{path} holds no video that can be decoded")
         self._stream = stream
-        self._interval = 1 / float(stream.guessed_rate or fps)
+        fps = float(stream.guessed_rate or fps)
+        self._interval = 1 / fps
         self._damaged = False
         self._seconds = self._declared_seconds()
-        super().__init__(
-            self._read(), stream.frames or round(self._seconds / self._interval) or None
-        )
+        super().__init__(self._read(), stream.frames or round(self._seconds * fps) or None, fps)
 
     def close(self) -> None:
         super().close()

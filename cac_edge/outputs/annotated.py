@@ -12,6 +12,7 @@ from cac_edge.files import replacing
 from cac_edge.media.images import IMAGE_SUFFIXES
 from cac_edge.media.sources import VIDEO_SUFFIXES, is_image
 from cac_edge.outputs.drawing import annotate
+from cac_edge.outputs.records import STANDARD_OUTPUT
 from cac_edge.stream import Tick
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ COPY_MARK = "-counted"
 def destinations(sources: Sequence[Path], save: Path) -> dict[Path, Path]:
     """The annotated file of each source. A `save` that names no picture or video is a folder."""
     suffix = save.suffix.lower()
+    if save == STANDARD_OUTPUT:
+        raise InputError("--save takes a file or a folder, not standard output")
     if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES and not save.is_dir():
         if len(sources) > 1:
             raise InputError(f"there are {len(sources)} inputs, so --save must name a folder")
@@ -55,18 +58,20 @@ class Annotator:
         self._places = places
         self._video: VideoWriter | None = None
 
-    def write(self, source: Path, tick: Tick) -> None:
-        if tick.index == 0:
-            self.close()
-        picture = annotate(tick.frame, tick.result)
-        if is_image(source):
-            write_picture(self._places[source], picture)
-            return
-        if self._video is None:
+    def start(self, source: Path, fps: float) -> None:
+        self.close()
+        self._place = self._places[source]
+        if not is_image(source):
             from cac_edge.outputs import video  # PyAV is slow to import.
 
-            self._video = video.VideoWriter(self._places[source])
-        self._video.write(picture, tick.time)
+            self._video = video.VideoWriter(self._place, fps)
+
+    def write(self, tick: Tick) -> None:
+        picture = annotate(tick.frame, tick.result)
+        if self._video is None:
+            write_picture(self._place, picture)
+        else:
+            self._video.write(picture, tick.time)
 
     def close(self) -> None:
         video, self._video = self._video, None

@@ -4,11 +4,14 @@ import csv
 import json
 import sys
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
+from cac_edge.errors import OutputError
+from cac_edge.media.sources import refuse_media_name
 from cac_edge.stream import Tick
 
 STANDARD_OUTPUT = Path("-")
@@ -18,19 +21,28 @@ class _Lines(ABC):
     """Opens its file at the first record, so that a run that never starts destroys nothing."""
 
     def __init__(self, path: Path) -> None:
+        refuse_media_name(path)
         self.path = path
         self._file: TextIO | None = None
 
-    def write(self, source: Path, tick: Tick) -> None:
+    def start(self, source: Path, fps: float) -> None:
+        self._source = source
+
+    def write(self, tick: Tick) -> None:
         first = self._file is None
-        if self._file is None:
-            self._file = self._open()
-        self._write(self._file, source, tick, first)
-        self._file.flush()
+        try:
+            self._file = self._file or self._open()
+            self._write(self._file, self._source, tick, first)
+            self._file.flush()
+        except BrokenPipeError:
+            raise  # The reader has seen enough, which is no failure to report.
+        except OSError as error:
+            raise OutputError(f"cannot write {self.path}: {error.strerror}") from error
 
     def close(self) -> None:
         if self._file is not None and self.path != STANDARD_OUTPUT:
-            self._file.close()
+            with suppress(OSError):  # Every record was flushed, or its failure reported.
+                self._file.close()
 
     def _open(self) -> TextIO:
         if self.path == STANDARD_OUTPUT:

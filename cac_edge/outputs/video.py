@@ -19,8 +19,9 @@ TIME_BASE = Fraction(1, 90_000)
 class VideoWriter:
     """The file appears on `close`, whole and playable. Frames take the size of the first."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, fps: float) -> None:
         self._path = path
+        self._rate = Fraction(fps).limit_denominator(1001)
         self._exit = ExitStack()
         self._stream: av.VideoStream | None = None
         self._stamp = -1
@@ -51,7 +52,9 @@ class VideoWriter:
     def _open(self, width: int, height: int) -> av.VideoStream:
         draft = self._exit.enter_context(replacing(self._path))
         self._container = self._exit.enter_context(av.open(f"file:{draft}", "w"))
-        stream = self._container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
+        stream = self._container.add_stream(
+            "libx264", self._rate, options={"preset": "veryfast", "crf": "21"}
+        )
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height = width + width % 2, height + height % 2
         stream.codec_context.time_base = TIME_BASE

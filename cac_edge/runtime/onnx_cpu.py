@@ -5,6 +5,7 @@ import os
 import cv2
 import numpy as np
 
+from cac_edge.errors import ModelError
 from cac_edge.model_file import Model
 from cac_edge.runtime.backend import Backend
 
@@ -23,7 +24,10 @@ class Session:
         # OpenCV's count respects containers' limits and CPU affinity; ONNX Runtime's does not.
         options.intra_op_num_threads = threads or cv2.getNumberOfCPUs()
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its errors have no narrower base.
+            raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
 
     def __call__(self, **inputs: np.ndarray) -> np.ndarray:
         return np.asarray(self._session.run(None, inputs)[0])

@@ -28,13 +28,20 @@ def probe(model: Model, height: int = 208, width: int = 304) -> tuple[np.ndarray
     return frame[:height, :width], fill_slots(vector[None], spec.slots)
 
 
-def difference_from_cpu(model: Model, run: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
-    """The largest difference in any map, which is infinite for a NaN."""
+def difference_from_cpu(
+    model: Model, run: Callable[[np.ndarray, np.ndarray], np.ndarray], runs: int = 1
+) -> float:
+    """The largest difference in any map of any run, which is infinite for a NaN."""
     frame, slots = probe(model)
     expected = Session(model.graph("count"))(frame=frame, slots=slots)
-    actual = run(frame, slots)
+    return max(_difference(run(frame, slots), expected) for _ in range(runs))
+
+
+def _difference(actual: np.ndarray, expected: np.ndarray) -> float:
     if not np.isfinite(actual).all():
         return np.inf
-    # Rounding may move a peak to the next cell, so only the highest is compared.
-    peak = abs(actual[Channel.PEAK].max() - expected[Channel.PEAK].max())
-    return float(max(peak, np.abs(actual - expected)[Channel.HEAT :].max()))
+    heat = actual[Channel.HEAT]
+    # Rounding may move a peak to the next cell, so peaks are held to the backend's own heat.
+    lead = heat - cv2.dilate(heat, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))
+    peaks = np.where(np.abs(lead) < 1e-4, actual[Channel.PEAK], heat * (lead > 0))
+    return float(np.abs(actual - [peaks, *expected[Channel.HEAT :]]).max())

@@ -6,7 +6,7 @@ import torch
 from cac_edge.errors import BackendError
 from cac_edge.model_file import Model
 from cac_edge.models import load_network
-from cac_edge.runtime.backend import Backend
+from cac_edge.runtime.backend import Backend, min_side, slots_shape
 
 
 class TorchBackend(Backend):
@@ -25,9 +25,13 @@ class TorchBackend(Backend):
 
     def _load(self) -> None:
         dtype = torch.float16 if self._half else torch.float32
-        self._network = load_network(self.model).to(  # type: ignore[call-overload]
-            self._device, dtype, memory_format=torch.channels_last
-        )
+        network = load_network(self.model)
+        frame = np.zeros((min_side(self.spec), min_side(self.spec), 3), np.uint8)
+        try:
+            self._network = network.to(self._device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._run(frame, np.zeros(slots_shape(self.spec), np.float32))
+        except RuntimeError as error:  # A full GPU, or a build without kernels for it.
+            raise BackendError(f"PyTorch cannot run the model: {error}") from error
 
     def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
         # The application's own autocast must not lower the FP32 norms.

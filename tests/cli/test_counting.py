@@ -32,11 +32,12 @@ def test_a_photo_gives_what_python_gives(run, photo, boxes, counter, washers, tm
 
 
 def test_a_video_with_every_output(run, clip, boxes, tmp_path):
-    status, out, _ = run("count", clip, *boxes, "--jsonl", "-", "--csv", "c.csv", "--save", "s.mp4")
+    status, out, _ = run("count", clip, *boxes, "--jsonl", "-", "--csv", "c.csv", "--save", "s.mkv")
     records = [json.loads(line) for line in out.splitlines()]
     rows = list(csv.DictReader((tmp_path / "c.csv").open()))
-    frames = list(open_source(tmp_path / "s.mp4").frames)
-    assert (status, len(records)) == (0, 6)
+    saved = open_source(tmp_path / "s.mkv")
+    frames = list(saved.frames)
+    assert (status, len(records), saved.fps) == (0, 6, 10)
     for index, (record, row, frame) in enumerate(zip(records, rows, frames, strict=True)):
         assert (record["source"], record["index"]) == (str(clip), index)
         assert record["count"] == len(record["points"]) == int(row["count"]) > 10
@@ -83,6 +84,7 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
         ("photo.png --box 1,1,30,30 --backend nope", "unknown backend"),
         ("photo.png --box 1,1,30,30 --threshold 7", "threshold"),
         ("photo.png --box 1,1,30,30 --csv photo.png", "also an input"),
+        ("--box 1,1,30,30 --save b.jpg --csv old.jpg photo.png", "name of a picture"),
         ("photo.png --box 1,1,30,30 --csv old.jsonl", "another output"),
         ("photo.png --box 1,1,30,30 --csv photo.png/c.csv", "not a folder"),
         ("photo.png --box 1,1,30,30 --save a.mp4", "must end in"),
@@ -101,9 +103,9 @@ def test_bad_input_is_explained_and_destroys_nothing(run, photo, tmp_path, argum
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_leaves_a_playable_video(belt, boxes, tmp_path, number):
-    writer, image = VideoWriter(tmp_path / "long.mp4"), belt[0].image
+    writer, image = VideoWriter(tmp_path / "long.mp4", 25), belt[0].image
     for index in range(300):  # More records than a pipe holds, so the run cannot finish first.
         writer.write(image, index / 25)
     writer.close()

@@ -1,3 +1,5 @@
+import sys
+
 import cv2
 import numpy as np
 import pillow_heif
@@ -45,6 +47,28 @@ def test_other_modes_give_the_picture(tmp_path, picture, mode, suffix):
     Image.fromarray(picture[..., ::-1]).convert(mode).save(tmp_path / f"a{suffix}")
     image = read_image(tmp_path / f"a{suffix}")
     assert cv2.absdiff(image[..., 1], picture[..., 1]).mean() < 20
+
+
+@pytest.mark.parametrize("gap", [np.nan, -9999])
+def test_gaps_in_a_raster_do_not_flatten_it(tmp_path, gap):
+    raster = np.tile(np.linspace(290, 300, 50, dtype=np.float32), (20, 1))
+    raster[:3] = gap
+    cv2.imwrite(str(tmp_path / "raster.tif"), raster)
+    assert read_image(tmp_path / "raster.tif")[10, :, 0] == pytest.approx(
+        np.linspace(0, 255, 50), abs=1
+    )
+
+
+def test_twelve_bits_with_an_alpha_channel(tmp_path, picture):
+    deep = np.dstack([picture.astype(np.uint16) * 16, np.full(picture.shape[:2], 65535, np.uint16)])
+    cv2.imwrite(str(tmp_path / "deep.png"), deep)
+    assert read_image(tmp_path / "deep.png").max() == 255
+
+
+def test_heic_without_its_extra_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(InputError, match=r"phone\.heic.*\[heic\]"):
+        read_image("phone.heic")
 
 
 def test_transparent_pixels_are_white(tmp_path):

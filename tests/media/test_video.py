@@ -9,7 +9,7 @@ from cac_edge.outputs.video import VideoWriter
 
 def write(path, times):
     """Brightness gives each frame's number, and noise gives the file some bulk."""
-    writer, rng = VideoWriter(path), np.random.default_rng(0)
+    writer, rng = VideoWriter(path, 25), np.random.default_rng(0)
     for index, time in enumerate(times):
         writer.write(rng.integers(0, 41, (48, 64, 1), np.uint8).repeat(3, 2) + 4 * index, time)
     writer.close()

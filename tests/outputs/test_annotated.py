@@ -28,7 +28,7 @@ def test_no_two_inputs_share_an_annotated_file(names):
 
 
 def test_video_keeps_colours_at_odd_sizes(tmp_path):
-    writer = VideoWriter(tmp_path / "odd.mp4")
+    writer = VideoWriter(tmp_path / "odd.mp4", 25)
     writer.write(np.full((721, 1281, 3), (30, 200, 90), np.uint8), 0)
     writer.close()
     assert first_frame(tmp_path / "odd.mp4")[300, 300] == pytest.approx((30, 200, 90), abs=4)

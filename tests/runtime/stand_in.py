@@ -76,9 +76,6 @@ class Driver:
         self.retained += 1
         return "primary"
 
-    def _cuDevicePrimaryCtxRelease(self, device):
-        self.retained -= 1
-
     def _cuCtxPushCurrent(self, context):
         assert self.retained
         self._thread.depth = self.depth + 1

@@ -10,6 +10,7 @@ from cac_edge.evaluation import count_matches
 from cac_edge.runtime import parity
 from cac_edge.runtime.backend import Channel, maps_shape
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
+from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE
 from cac_edge.runtime.tiling import run_tiled
 
 BACKENDS = GPU_BACKENDS | CPU_BACKENDS
@@ -62,8 +63,8 @@ def test_shapes_and_targets_alternate_across_threads(backend, model):
     expected = [backend.run(*job) for job in jobs]
     assert np.abs(expected[0] - expected[1]).max() > 0.2
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda job: backend.run(*job), jobs * 4))
-    for result, wanted in zip(results, expected * 4, strict=True):
+        results = list(pool.map(lambda job: backend.run(*job), jobs * RUNS_BEFORE_CAPTURE))
+    for result, wanted in zip(results, expected * RUNS_BEFORE_CAPTURE, strict=True):
         np.testing.assert_allclose(result[1:], wanted[1:], atol=tolerance(backend))
 
 

@@ -14,7 +14,7 @@ from cac_edge.runtime.parity import probe
 from cac_edge.runtime.tensorrt import builder
 from cac_edge.runtime.tensorrt.backend import TensorRTBackend
 from cac_edge.runtime.tensorrt.cache import engine_path
-from cac_edge.runtime.tensorrt.runner import MOST_GRAPHS
+from cac_edge.runtime.tensorrt.runner import MOST_GRAPHS, RUNS_BEFORE_CAPTURE
 
 
 def start(model):
@@ -25,13 +25,13 @@ def start(model):
 
 def assert_all_freed(driver):
     assert (driver.memory, driver.graphs, driver.pending) == ({}, {}, {})
-    assert driver.retained == driver.depth == 0
+    assert driver.depth == 0
 
 
 @pytest.mark.parametrize("trt", ["tensorrt", "tensorrt_rtx"], indirect=True)
 def test_a_steady_stream_only_replays_its_graph(trt, model):
     backend, (frame, slots) = start(model), probe(model, 96, 128)
-    for _ in range(3):
+    for _ in range(RUNS_BEFORE_CAPTURE + 1):
         backend.run(frame, slots)
     trt.driver.calls.clear()
     for shift in range(5):
@@ -57,7 +57,7 @@ def test_new_targets_and_sizes_neither_rebuild_nor_allocate(trt, belt, washers, 
 def test_graphs_are_bounded_and_everything_is_freed(trt, model):
     backend, (frame, slots) = start(model), probe(model)
     for width in range(32, 32 + 16 * (MOST_GRAPHS + 3), 16):
-        for _ in range(4):
+        for _ in range(RUNS_BEFORE_CAPTURE + 1):
             backend.run(frame[:32, :width], slots)
     assert len(trt.driver.graphs) == MOST_GRAPHS
     backend.close()
@@ -74,7 +74,8 @@ def test_a_dropped_counter_frees_the_gpu(trt):
 def test_a_failed_capture_falls_back_once(trt, model, caplog):
     backend, (frame, slots) = start(model), probe(model, 96, 128)
     trt.driver.can_capture = False
-    for _ in range(6):
+    trt.driver.calls.clear()
+    for _ in range(RUNS_BEFORE_CAPTURE + 3):
         expected = trt.session(frame=frame, slots=slots)
         np.testing.assert_array_equal(backend.run(frame, slots), expected)
     assert trt.driver.calls["cuStreamBeginCapture"] == 1
@@ -121,7 +122,7 @@ def test_the_key_follows_version_gpu_graph_and_options(trt, model):
     assert len(paths) == 7
 
 
-@pytest.mark.parametrize("gain", [0, np.nan, 1.2])
+@pytest.mark.parametrize("gain", [0, np.nan, 1.2, np.arange(7).clip(0, 1)[:, None, None]])
 def test_an_engine_unlike_the_cpu_is_neither_used_nor_kept(trt, model, gain):
     trt.gain = gain
     backend = TensorRTBackend(model)
@@ -129,6 +130,19 @@ def test_an_engine_unlike_the_cpu_is_neither_used_nor_kept(trt, model, gain):
         backend.prepare()
     assert not backend.engine_path.exists()
     assert_all_freed(trt.driver)
+
+
+def test_the_check_of_a_new_engine_includes_a_graph(trt, model):
+    start(model)
+    assert trt.driver.calls["cuGraphLaunch"] == 2
+
+
+def test_a_good_engine_is_loaded_without_writing(trt, model):
+    lock = start(model).engine_path.with_suffix(".lock")
+    lock.unlink(missing_ok=True)
+    lock.mkdir()
+    start(model)
+    assert trt.builds == 1
 
 
 def test_an_unusable_cache_folder_names_the_remedy(trt, model, monkeypatch, photo):

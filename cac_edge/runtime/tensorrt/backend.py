@@ -1,8 +1,8 @@
 """The TensorRT backend: one FP16 engine per model and GPU, for every target and frame size."""
 
-import logging
 import platform
 import weakref
+from contextlib import closing
 from dataclasses import asdict
 
 import numpy as np
@@ -12,9 +12,7 @@ from cac_edge.model_file import Model, Spec
 from cac_edge.runtime import parity
 from cac_edge.runtime.backend import MAX_SIDE, Backend, min_side
 from cac_edge.runtime.tensorrt import builder, cache, cuda
-from cac_edge.runtime.tensorrt.runner import Runner, UnusablePlanError
-
-log = logging.getLogger(__name__)
+from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE, Runner
 
 
 def build_options(spec: Spec) -> builder.BuildOptions:
@@ -42,7 +40,7 @@ class TensorRTBackend(Backend):
         )
 
     def _load(self) -> None:
-        self._runner = cache.load_or_build(self.engine_path, self._open_cached, self._build)
+        self._runner = cache.load_or_build(self.engine_path, self._open, self._build)
         # A counter that is dropped unclosed still frees the GPU. At exit the driver does.
         self._close_runner = weakref.finalize(self, self._runner.close)
         self._close_runner.atexit = False
@@ -56,29 +54,14 @@ class TensorRTBackend(Backend):
     def _open(self, plan: bytes) -> Runner:
         return Runner(self._trt, self._device, plan, self.spec, MAX_SIDE)
 
-    def _open_cached(self, plan: bytes) -> Runner | None:
-        try:
-            return self._open(plan)
-        except UnusablePlanError:
-            return None
-
-    def _build(self) -> tuple[Runner, bytes]:
-        log.warning("building the engine for %s; this happens once", self._device.name)
-        queue = cuda.Queue(self._device)
-        try:
-            with queue.current():
-                plan = builder.build_plan(self._trt, self._graph, self._options)
-        finally:
-            queue.close()
-        runner = self._open(plan)
-        try:
-            difference = parity.difference_from_cpu(self.model, runner.run)
-            if difference > parity.TOLERANCE:
-                raise BackendError(
-                    f"the new engine differs from the CPU result by {difference:.3g}, so it was "
-                    "discarded; try another TensorRT version or the torch backend"
-                )
-        except BaseException:
-            runner.close()
-            raise
-        return runner, plan
+    def _build(self) -> bytes:
+        with closing(cuda.Queue(self._device)) as queue, queue.current():
+            plan = builder.build_plan(self._trt, self._graph, self._options)
+        with closing(self._open(plan)) as runner:  # Enough runs to try a CUDA graph too.
+            difference = parity.difference_from_cpu(self.model, runner.run, RUNS_BEFORE_CAPTURE + 2)
+        if difference > parity.TOLERANCE:
+            raise BackendError(
+                f"the new engine differs from the CPU result by {difference:.3g}, so it was "
+                "discarded; try another TensorRT version or the torch backend"
+            )
+        return plan

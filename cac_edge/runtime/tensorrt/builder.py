@@ -28,10 +28,11 @@ def import_tensorrt() -> ModuleType:
     for name in ("tensorrt", "tensorrt_rtx"):
         try:
             trt = importlib.import_module(name)
-        except (ImportError, OSError) as error:
+            version = tuple(map(int, trt.__version__.split(".")[:2]))
+        except (ImportError, OSError, AttributeError) as error:
             reasons.append(str(error))
             continue
-        if is_rtx(trt) or tuple(map(int, trt.__version__.split(".")[:2])) >= OLDEST_VERSION:
+        if is_rtx(trt) or version >= OLDEST_VERSION:
             return trt
         reasons.append(f"TensorRT {trt.__version__} is older than 10.3")
     raise BackendError(f"{'; '.join(reasons)}; engines/README.md says how to install TensorRT")
@@ -47,12 +48,17 @@ def logger(trt: ModuleType) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
-    """Compile an ONNX graph to a serialised engine."""
+def start(trt: ModuleType, kind: Any) -> Any:
+    """A new `trt.Builder` or `trt.Runtime`."""
     try:
-        builder = trt.Builder(logger(trt))
+        return kind(logger(trt))
     except (TypeError, RuntimeError) as error:  # The bindings' way of saying that CUDA failed.
         raise BackendError("TensorRT cannot start; it must match the CUDA driver") from error
+
+
+def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
+    """Compile an ONNX graph to a serialised engine."""
+    builder = start(trt, trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger(trt))
     if not parser.parse(graph):
@@ -65,7 +71,8 @@ def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # Allows CUDA graph capture.
         if options.this_gpu_only:
             config.num_compute_capabilities = 1
-            config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+            if not config.set_compute_capability(trt.ComputeCapability.CURRENT, 0):
+                raise BackendError("TensorRT-RTX does not support this GPU")
     if any(network.get_input(i).name == "frame" for i in range(network.num_inputs)):
         profile = builder.create_optimization_profile()
         sides = (options.smallest, options.usual, options.largest)

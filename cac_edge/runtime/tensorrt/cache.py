@@ -5,6 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,10 @@ FORMAT_VERSION = 1
 Engine = TypeVar("Engine")
 
 
+class UnusablePlanError(BackendError):
+    """TensorRT will not load this plan."""
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("CAC_EDGE_CACHE") or platformdirs.user_cache_dir("cac-edge"))
 
@@ -31,30 +36,38 @@ def engine_path(graph: bytes, **conditions: object) -> Path:
 
 
 def load_or_build(
-    path: Path, load: Callable[[bytes], Engine | None], build: Callable[[], tuple[Engine, bytes]]
+    path: Path, load: Callable[[bytes], Engine], build: Callable[[], bytes]
 ) -> Engine:
-    """Load the stored plan, or build and store one if it is missing, damaged or will not load.
+    """Load the stored plan, building it first if it is missing, damaged or will not load.
 
-    Processes that start together wait for the first one's build.
+    Processes that start together wait for the first one's build. A good plan needs no lock, so a
+    read-only cache serves.
     """
-    checksum_path = path.with_suffix(".sha256")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # Engines are executable code.
+        if (engine := _load_stored(path, load)) is not None:
+            return engine
+        log.warning("building the TensorRT engine, which may take minutes; it is then cached")
+        path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(path.with_suffix(".lock")):
-            if path.exists() and checksum_path.exists():
-                plan = path.read_bytes()
-                intact = checksum_path.read_bytes() == _checksum(plan).encode()
-                if intact and (engine := load(plan)) is not None:
-                    return engine
-                log.warning("the cached engine %s is damaged or stale; rebuilding it", path)
-            engine, plan = build()
-            for file, content in ((path, plan), (checksum_path, _checksum(plan).encode())):
+            if (engine := _load_stored(path, load)) is not None:
+                return engine
+            plan = build()
+            checksum = _checksum(plan).encode()
+            for file, content in ((path, plan), (path.with_suffix(".sha256"), checksum)):
                 with replacing(file) as draft:
                     draft.write_bytes(content)
-            return engine
     except (OSError, OutputError) as error:
         remedy = "set CAC_EDGE_CACHE to a writable folder"
         raise BackendError(f"cannot use the engine cache: {error}; {remedy}") from error
+    return load(plan)
+
+
+def _load_stored(path: Path, load: Callable[[bytes], Engine]) -> Engine | None:
+    with suppress(FileNotFoundError, UnusablePlanError):
+        plan = path.read_bytes()
+        if path.with_suffix(".sha256").read_bytes() == _checksum(plan).encode():
+            return load(plan)
+    return None
 
 
 def _checksum(content: bytes) -> str:

@@ -57,7 +57,8 @@ class Queue:
     """A CUDA stream of our own, with the memory that its work uses. Closing frees both."""
 
     def __init__(self, device: Device) -> None:
-        self._call, self._driver, self._device = device.call, device.driver, device.handle
+        self._call, self._driver = device.call, device.driver
+        # Never released: TensorRT keeps state in the context for as long as the process lives.
         self._context = self._call("cuDevicePrimaryCtxRetain", device.handle)
         self._owned = ExitStack()
         with self.current():
@@ -122,7 +123,5 @@ class Queue:
         self._call("cuGraphExecDestroy", graph)
 
     def close(self) -> None:
-        """Call outside `current`."""
         with self.current():
             self._owned.close()
-        self._call("cuDevicePrimaryCtxRelease", self._device)

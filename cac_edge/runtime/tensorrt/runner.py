@@ -11,18 +11,15 @@ import numpy as np
 from cac_edge.errors import BackendError
 from cac_edge.model_file import Spec
 from cac_edge.runtime.backend import maps_shape, slots_shape
-from cac_edge.runtime.tensorrt.builder import is_rtx, logger
+from cac_edge.runtime.tensorrt.builder import is_rtx, start
+from cac_edge.runtime.tensorrt.cache import UnusablePlanError
 from cac_edge.runtime.tensorrt.cuda import Device, Queue
 
 log = logging.getLogger(__name__)
 
 MOST_GRAPHS = 8
-# A folder of photos has a new shape each time, and capturing those would only cost time.
-RUNS_BEFORE_CAPTURE = 2
-
-
-class UnusablePlanError(BackendError):
-    """TensorRT will not load this plan."""
+# Capturing pays only for a stream: a photo's shape, even over its tiles, is soon gone.
+RUNS_BEFORE_CAPTURE = 16
 
 
 class _Captured(NamedTuple):
@@ -37,8 +34,10 @@ class Runner:
         self, trt: ModuleType, device: Device, plan: bytes, spec: Spec, max_side: int
     ) -> None:
         self._spec = spec
-        self._graphs: dict[tuple[int, ...], _Captured] = {}  # Least recently used first.
-        self._recent_shapes: deque[tuple[int, ...]] = deque(maxlen=2 * MOST_GRAPHS)
+        self._graphs: dict[tuple[int, ...], _Captured] = {}
+        self._recent_shapes: deque[tuple[int, ...]] = deque(
+            maxlen=RUNS_BEFORE_CAPTURE * MOST_GRAPHS
+        )
         self._resident_slots = b""
         self._runtime: Any = None
         self._engine: Any = None
@@ -47,7 +46,7 @@ class Runner:
         self._queue = queue = Queue(device)
         try:
             with queue.current():
-                self._runtime = trt.Runtime(logger(trt))
+                self._runtime = start(trt, trt.Runtime)
                 self._engine = self._runtime.deserialize_cuda_engine(plan)
                 if self._engine is None:
                     raise UnusablePlanError(f"TensorRT cannot load the engine on {device.name}")
@@ -86,8 +85,9 @@ class Runner:
 
     def close(self) -> None:
         with self._queue.current():
-            while self._graphs:
-                self._evict()
+            for graph in [each.graph for each in self._graphs.values() if each.graph is not None]:
+                self._queue.discard(graph)
+            self._graphs.clear()
             # TensorRT frees an object when its last reference goes; dependants go first.
             self._context = self._graph_setting = None
             self._engine = None
@@ -95,15 +95,12 @@ class Runner:
         self._queue.close()
 
     def _graph_for(self, shape: tuple[int, ...], maps_size: int) -> object | None:
-        if shape in self._graphs:
-            self._graphs[shape] = self._graphs.pop(shape)
-        elif self._recent_shapes.count(shape) >= RUNS_BEFORE_CAPTURE:
-            if len(self._graphs) == MOST_GRAPHS:
-                self._evict()
+        if shape not in self._graphs:
+            steady = self._recent_shapes.count(shape) >= RUNS_BEFORE_CAPTURE
+            if not steady or len(self._graphs) == MOST_GRAPHS:
+                self._recent_shapes.append(shape)
+                return None
             self._graphs[shape] = self._capture(shape, maps_size)
-        else:
-            self._recent_shapes.append(shape)
-            return None
         return self._graphs[shape].graph
 
     def _capture(self, shape: tuple[int, ...], maps_size: int) -> _Captured:
@@ -118,11 +115,6 @@ class Runner:
             log.warning("running without a CUDA graph, which is a little slower: %s", error)
             return _Captured(None, None)
         return _Captured(graph, context)
-
-    def _evict(self) -> None:
-        oldest = self._graphs.pop(next(iter(self._graphs)))
-        if oldest.graph is not None:
-            self._queue.discard(oldest.graph)
 
     def _eager_config(self, trt: ModuleType, allocation: object) -> Any:
         """RTX compiles a shape's kernels in the background, but a graph must get the final ones."""
