@@ -30,7 +30,6 @@ def test_ratio_to_yolo(networks, capsys):
     times = {name: [] for name in networks}
     for _ in range(5):
         for name, run in networks.items():
-            time.sleep(0.3)  # The other session's threads spin for a moment after its last run.
             for _ in range(20):
                 started = time.perf_counter()
                 run()

@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from cac_edge.archive import Format
 from cac_edge.errors import ModelError
@@ -36,11 +36,19 @@ class Spec:
     merge_distance: float  # Peaks nearer than this, in object sizes, are one object.
 
 
+class Skeleton(NamedTuple):
+    """A serialised ONNX model with zeros for its weights, so that filling it needs no `onnx`."""
+
+    content: np.ndarray
+    dtype: str
+    offsets: dict[str, int]  # Where each weight's bytes start.
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     spec: Spec
     weights: dict[str, np.ndarray]
-    skeletons: dict[str, bytes]  # Each graph with the data of its weights left out.
+    skeletons: dict[str, Skeleton]
 
     @classmethod
     def load(cls, name_or_path: PathLike) -> "Model":
@@ -52,18 +60,24 @@ class Model:
                 f"unknown model '{name_or_path}'; give a model file or one of: {names}"
             )
         with FORMAT.read(path) as (header, arrays):
-            skeletons = {name: arrays.pop(f"graphs/{name}").tobytes() for name in GRAPHS}
+            skeletons = {
+                name: Skeleton(arrays.pop(f"graphs/{name}"), **header["graphs"][name])
+                for name in GRAPHS
+            }
+            if missing := {name for s in skeletons.values() for name in s.offsets} - set(arrays):
+                raise ValueError(f"it lacks {min(missing)}")
             return cls(Spec(**header["spec"]), arrays, skeletons)
 
     def save(self, path: PathLike) -> None:
-        graphs = {f"graphs/{n}": np.frombuffer(g, np.uint8) for n, g in self.skeletons.items()}
-        FORMAT.write(path, {"spec": asdict(self.spec)}, self.weights | graphs)
+        contents = {f"graphs/{name}": s.content for name, s in self.skeletons.items()}
+        places = {n: {"dtype": s.dtype, "offsets": s.offsets} for n, s in self.skeletons.items()}
+        FORMAT.write(path, {"spec": asdict(self.spec), "graphs": places}, self.weights | contents)
 
     def graph(self, name: str) -> bytes:
         """A complete ONNX model, with the weights in the precision that it declares."""
-        model = onnx.load_model_from_string(self.skeletons[name])
-        for tensor in model.graph.initializer:
-            if tensor.name in self.weights:
-                dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-                tensor.raw_data = self.weights[tensor.name].astype(dtype).tobytes()
-        return bytes(model.SerializeToString())
+        skeleton = self.skeletons[name]
+        content = skeleton.content.copy()
+        for weight, start in skeleton.offsets.items():
+            raw = self.weights[weight].astype(skeleton.dtype).ravel().view(np.uint8)
+            content[start : start + len(raw)] = raw
+        return content.tobytes()

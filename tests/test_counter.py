@@ -170,7 +170,7 @@ import os, sys
 os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 import cac_edge, cac_edge.cli
 cac_edge.Counter(backend="onnxruntime").count({str(photo)!r}, boxes=[(10, 10, 50, 50)])
-heavy = {{"torch", "av", "cac_edge.training"}} & set(sys.modules)
+heavy = {{"torch", "av", "onnx", "cac_edge.training"}} & set(sys.modules)
 print(heavy, os.environ["ORT_DISABLE_TELEMETRY"])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set() 1\n"

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import onnx
 import pytest
 
@@ -10,8 +11,8 @@ from cac_edge.model_file import FORMAT, GRAPHS, SHIPPED, Model
 @pytest.mark.parametrize("name", GRAPHS)
 def test_graphs_are_valid_and_hold_no_weights_or_paths(model, name):
     onnx.checker.check_model(model.graph(name), full_check=True)
-    assert len(model.skeletons[name]) < 50_000
-    assert b".py" not in model.skeletons[name]
+    assert np.count_nonzero(model.skeletons[name].content) < 50_000
+    assert b".py" not in model.skeletons[name].content.tobytes()
 
 
 def test_a_newer_version_is_named(tmp_path):

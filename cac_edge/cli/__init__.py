@@ -49,6 +49,7 @@ def main() -> None:
     log = logging.getLogger("cac_edge")
     log.handlers = [terminal.LogHandler()]
     log.setLevel(logging.INFO)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Pillow warns of sizes under our own limit, and of metadata that we never read.
     warnings.filterwarnings("ignore", module="PIL")
     # Unwinding, as for Ctrl-C, leaves the outputs readable. Under nohup, hang-ups stay ignored.

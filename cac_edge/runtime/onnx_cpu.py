@@ -23,6 +23,8 @@ class Session:
         options = onnxruntime.SessionOptions()
         # OpenCV's count respects containers' limits and CPU affinity; ONNX Runtime's does not.
         options.intra_op_num_threads = threads or cv2.getNumberOfCPUs()
+        # Threads that spin on between runs would take cores from decoding and scaling.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         options.log_severity_level = 3
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from cac_edge.errors import ModelError
-from cac_edge.model_file import Model, Spec
+from cac_edge.model_file import Model, Skeleton, Spec
 from cac_edge.models import edge
 from cac_edge.models.layers import fold_norms
 from cac_edge.training.checkpoint import Checkpoint
@@ -72,7 +72,7 @@ class _Embedding(nn.Module):
         return self.network.pool(self.network.keys(crop), box[None, None])[0, 0]
 
 
-def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic: Any) -> bytes:
+def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic: Any) -> Skeleton:
     """The module's ONNX graph, less the weights' data and the exporter's stack traces."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -93,11 +93,13 @@ def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
-    names = {name: name.removeprefix("network.") for name in module.state_dict()}
+    serialised = model.SerializeToString()
+    content, offsets = np.frombuffer(serialised, np.uint8).copy(), {}
+    weights = module.state_dict()
     for tensor in graph.initializer:
-        if tensor.name in names:
-            tensor.name = names[tensor.name]
-            tensor.ClearField("raw_data")
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-    return bytes(model.SerializeToString())
+        if tensor.name in weights:
+            packed = tensor.SerializeToString()
+            start = serialised.index(packed) + packed.rindex(tensor.raw_data)
+            content[start : start + len(tensor.raw_data)] = 0
+            offsets[tensor.name.removeprefix("network.")] = start
+    return Skeleton(content, next(iter(weights.values())).numpy().dtype.str, offsets)

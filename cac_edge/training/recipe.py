@@ -1,6 +1,6 @@
 """The settings of a training run, read from a TOML file."""
 
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 
 import tomlkit
@@ -30,6 +30,8 @@ class Recipe:
             if type(value) not in allowed or (not isinstance(value, str) and not value >= 0):
                 wanted = "text" if field.type is str else "a number of at least 0"
                 raise ValueError(f"{field.name} must be {wanted}, not {value!r}")
+        if not self.name or Path(self.name).name != self.name:
+            raise ValueError(f"name must be usable as a file's name, not {self.name!r}")
         if not (self.steps and self.minutes and self.pairs):
             raise ValueError("steps, minutes and pairs must be above 0")
         if self.scene_side < 64 or self.scene_side % 16:
@@ -38,6 +40,12 @@ class Recipe:
     @classmethod
     def load(cls, path: Path) -> "Recipe":
         try:
-            return cls(**tomlkit.parse(path.read_text("utf-8-sig")).unwrap())
-        except (OSError, ValueError, TypeError) as error:
+            settings = tomlkit.parse(path.read_text("utf-8-sig")).unwrap()
+            keys = {field.name: field.default is MISSING for field in fields(cls)}
+            if unknown := [key for key in settings if key not in keys]:
+                raise ValueError(f"{unknown[0]} is not one of the keys {', '.join(keys)}")
+            if missing := [key for key, needed in keys.items() if needed and key not in settings]:
+                raise ValueError(f"it needs {', '.join(missing)}")
+            return cls(**settings)
+        except (OSError, ValueError) as error:
             raise InputError(f"cannot use the recipe {path}: {error}") from error
