@@ -28,7 +28,7 @@ def _bottleneck(inputs: int, hidden: int, kernel: int, stride: int = 1) -> list[
 class Trunk(nn.Module):
     """MobileNetV4-Conv-Small down to stride 16, with its layers in the published order.
 
-    The last block of that stage is left out: its outputs reach thousands, too near FP16's limit.
+    The stage's last block is left out: its gains of up to 48 cost FP16 headroom for no accuracy.
     """
 
     def __init__(self) -> None:

@@ -16,6 +16,7 @@ class Kind:
     shrink: float  # Takes the sprites to the kind's mean size.
     angle: float
     angle_spread: float
+    strays: float  # The share that lie crosswise or askew, like cars at a junction.
     size_spread: float
     stretch_spread: float
     light_spread: float
@@ -27,7 +28,8 @@ class Kind:
 
     def turns(self, rng: Generator, count: int) -> np.ndarray:
         """How far each of `count` individuals strays from the way that they all face."""
-        return rng.normal(0, self.angle_spread, count)
+        askew = rng.choice([np.pi / 2, np.pi, *rng.uniform(0, 2 * np.pi, 2)], count)
+        return rng.normal(0, self.angle_spread, count) + askew * (rng.random(count) < self.strays)
 
     def individual(self, rng: Generator, scale: float, angle: float) -> np.ndarray:
         """One premultiplied BGRA object, `scale` times the mean size, turned by `angle`."""
@@ -52,7 +54,7 @@ class Kind:
 
 def make_kind(rng: Generator, sprites: list[np.ndarray], size: float) -> Kind:
     """A kind whose boxes' mean sqrt(width x height) is about `size` pixels."""
-    angle_spread = rng.choice([0.03, 0.2, 3.0], p=[0.3, 0.25, 0.45])
+    angle_spread = rng.choice([0.03, 0.2, 3.0], p=[0.37, 0.28, 0.35])
     angle = rng.choice([0, np.pi / 2, rng.uniform(0, 6.3)], p=[0.5, 0.15, 0.35])
     sprites = [_trim(sprite) for sprite in sprites]
     height, width = sprites[0].shape[:2]
@@ -73,6 +75,7 @@ def make_kind(rng: Generator, sprites: list[np.ndarray], size: float) -> Kind:
         1 / oversample,
         angle,
         angle_spread,
+        strays=rng.choice([0, 0.25, 0.6], p=[0.5, 0.25, 0.25]),
         size_spread=rng.choice([0.03, 0.1, 0.2, 0.42], p=[0.3, 0.3, 0.25, 0.15]),
         stretch_spread=rng.choice([0.02, 0.06, 0.13]),
         light_spread=rng.choice([0.03, 0.1, 0.25]),

@@ -1,5 +1,7 @@
 """Where objects lie. A layout gives rows of (x, y, scale, angle), back to front."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
@@ -44,6 +46,7 @@ def bundled(rng: Generator, kind: Kind, side: int) -> np.ndarray:
 
 def gridded(rng: Generator, kind: Kind, side: int) -> np.ndarray:
     """Rows, bricks or a honeycomb, seen in perspective, with gaps."""
+    kind = replace(kind, strays=0)
     pitch = kind.sides if kind.angle_spread < 1 else np.full(2, kind.sides.mean())
     gaps = [rng.uniform(0.82, 1.05, 2), rng.uniform(1, 1.3, 2), rng.uniform(1, [1.2, 2.5])]
     pitch = np.maximum(pitch * gaps[rng.choice(3, p=[0.5, 0.3, 0.2])], 7)

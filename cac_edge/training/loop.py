@@ -48,9 +48,8 @@ class Trainer:
         if recipe.pretrained and not self.checkpoint_path.exists():
             load_pretrained(self.network.trunk, recipe.pretrained)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        # Small batches of unlike scenes would spoil the trunk's batch statistics.
-        self.network.trunk.eval()
-        self.network.trunk.to_stride4.requires_grad_(False)
+        # Only the stem is frozen. Later layers with frozen batch norms drift out of FP16's range.
+        self.network.trunk.to_stride4.eval().requires_grad_(False)
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.optimiser = self._make_optimiser()
         if self.checkpoint_path.exists():

@@ -56,7 +56,7 @@ class SceneMaker:
                 layouts.gridded,
             ]
             main = options[rng.choice(5, p=[0.25, 0.1, 0.25, 0.15, 0.25])]
-            scale = np.exp(rng.normal(0, 0.1))
+            scale = np.exp(rng.normal(0, 0.13))
             places = main(rng, cast[0], self.side)
             others = options[rng.choice(5, p=[0.65, 0.12, 0.08, 0.07, 0.08])](
                 rng, cast[1], self.side
@@ -68,6 +68,9 @@ class SceneMaker:
             canvases.append(canvas)
             if rng.random() < 0.5:
                 ground = self._ground(rng)
+            if rng.random() < 0.6:  # A drone turns between the examples and the frame.
+                yaw = rng.uniform(0, 2 * np.pi)
+                cast = [replace(kind, angle=kind.angle + yaw) for kind in cast]
         return canvases
 
     def _real_pair(self, rng: Generator, cast: list[Kind]) -> list[Canvas]:

@@ -98,6 +98,7 @@ OUTLINES: list[Outline] = [
     _rod,
     _rosette,
     _panelled,
+    _panelled,
 ]
 
 
