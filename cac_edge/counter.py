@@ -71,7 +71,7 @@ class Counter:
                 across as the examples were.
             boxes: Examples in this image, in place of `exemplars`.
             threshold: The score, between 0 and 1, that an object must pass; raising it counts
-                fewer. By default it follows from how well the examples themselves score.
+                fewer. The model has a default.
             method: "peaks" counts the points; "integral" sums a density map instead.
             heatmap: Whether to fill in `Result.heatmap`.
         """

@@ -54,7 +54,7 @@ def detect(
     for target in targets:
         scaled, factors = resize(frame, spec.object_size / (target.size * zoom))
         maps = run_tiled(backend, scaled, target.slots)
-        points, sides, scores = read_peaks(maps, settings.threshold or target.threshold, spec)
+        points, sides, scores = read_peaks(maps, settings.threshold or spec.threshold, spec)
         found.append(Peaks(points / factors, sides / factors, scores))
         if settings.method == "integral":
             integrals.append(round(maps[Channel.DENSITY].sum(dtype=np.float64)))

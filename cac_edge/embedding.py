@@ -6,7 +6,6 @@ import numpy as np
 
 from cac_edge.exemplars import Example, Exemplars
 from cac_edge.model_file import Model, Spec
-from cac_edge.runtime.backend import Channel
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 from cac_edge.scaling import resize
@@ -19,7 +18,6 @@ class Target:
     name: str
     size: float
     slots: np.ndarray
-    threshold: float
 
 
 class Embedder:
@@ -28,23 +26,12 @@ class Embedder:
     def __init__(self, model: Model) -> None:
         self._spec = model.spec
         self._embed = Session(model.graph("embed"), threads=1)
-        self._count = Session(model.graph("count"), threads=1)
 
     def __call__(self, exemplars: Exemplars) -> Target:
         spec, size = self._spec, exemplars.size
         views = [_centred(example, spec.object_size / size, spec) for example in exemplars.examples]
         vectors = np.array([self._embed(crop=crop, box=box) for crop, box in views])
-        slots = fill_slots(vectors, spec.slots)
-        own_score = np.mean([self._score_at_centre(crop, slots) for crop, _ in views])
-        threshold = np.clip(
-            spec.threshold_ratio * own_score, spec.threshold_min, spec.threshold_max
-        )
-        return Target(exemplars.name, size, slots, float(threshold))
-
-    def _score_at_centre(self, crop: np.ndarray, slots: np.ndarray) -> float:
-        heat = self._count(frame=crop, slots=slots)[Channel.HEAT]
-        middle, reach = len(heat) // 2, self._spec.object_size // self._spec.map_stride // 3
-        return float(heat[middle - reach : middle + reach, middle - reach : middle + reach].max())
+        return Target(exemplars.name, size, fill_slots(vectors, spec.slots))
 
 
 def _centred(example: Example, scale: float, spec: Spec) -> tuple[np.ndarray, np.ndarray]:

@@ -30,9 +30,7 @@ class Spec:
     map_stride: int
     slots: int
     vector_size: int
-    threshold_ratio: float  # The default threshold is this times the examples' own mean score,
-    threshold_min: float  # kept between these two.
-    threshold_max: float
+    threshold: float  # The score that an object must pass by default.
     merge_distance: float  # Peaks nearer than this, in object sizes, are one object.
 
 

@@ -31,9 +31,7 @@ def edge_spec(name: str) -> Spec:
         map_stride=edge.MAP_STRIDE,
         slots=8,
         vector_size=edge.KEY_CHANNELS + edge.SHAPE_VALUES,
-        threshold_ratio=0.6,
-        threshold_min=0.25,
-        threshold_max=0.45,
+        threshold=0.3,
         merge_distance=0.35,
     )
 
