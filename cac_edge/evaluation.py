@@ -50,7 +50,9 @@ def score_image(
     counter: Counter, labelled: LabelledImage, threshold: float | None = None
 ) -> ImageScore:
     """Count with the image's first three example boxes, as the FSC-147 protocol does."""
-    frame, examples = read_image(labelled.path), labelled.examples[:3]
+    frame = read_image(labelled.path)
+    # Published labels often run over the border.
+    examples = labelled.examples[:3].clip(0, frame.shape[1::-1] * 2)
     try:
         result = counter.count(frame, boxes=examples, threshold=threshold)
     except InputError as error:
