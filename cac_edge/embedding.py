@@ -1,7 +1,9 @@
 """From example crops to the vectors that frames are matched against. Runs once per target."""
 
 from dataclasses import dataclass
+from itertools import product
 
+import cv2
 import numpy as np
 
 from cac_edge.exemplars import Example, Exemplars
@@ -31,7 +33,14 @@ class Embedder:
         spec, size = self._spec, exemplars.size
         views = [_centred(example, spec.object_size / size, spec) for example in exemplars.examples]
         vectors = np.array([self._embed(crop=crop, box=box) for crop, box in views])
-        return Target(exemplars.name, size, fill_slots(vectors, spec.slots))
+        slots = fill_slots(vectors, spec.slots)
+        # Spare slots have no share in the mean, but can be an object's best match.
+        for slot, (degrees, (crop, box)) in zip(
+            slots[len(views) :], product(spec.spare_turns, views), strict=False
+        ):
+            turned, turned_box = _turned(crop, box, degrees, spec)
+            slot[:-1] = self._embed(crop=turned, box=turned_box)
+        return Target(exemplars.name, size, slots)
 
 
 def _centred(example: Example, scale: float, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
@@ -43,3 +52,14 @@ def _centred(example: Example, scale: float, spec: Spec) -> tuple[np.ndarray, np
     square = np.full((spec.crop_side, spec.crop_side, 3), spec.pad_value, np.uint8)
     square[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
     return square, (box - [left, top] * 2).astype(np.float32)
+
+
+def _turned(
+    crop: np.ndarray, box: np.ndarray, degrees: float, spec: Spec
+) -> tuple[np.ndarray, np.ndarray]:
+    """A centred example at another heading, and the box of the ellipse that filled its own."""
+    middle = spec.crop_side / 2
+    turn = cv2.getRotationMatrix2D((middle - 0.5, middle - 0.5), degrees, 1)
+    turned = cv2.warpAffine(crop, turn, crop.shape[:2], borderValue=(spec.pad_value,) * 3)
+    halves = np.linalg.norm(turn[:, :2] * (box[2:] - box[:2]) / 2, axis=1)
+    return turned, np.hstack([middle - halves, middle + halves]).astype(np.float32)

@@ -29,6 +29,7 @@ class Spec:
     halo: int  # No output depends on pixels further away.
     map_stride: int
     slots: int
+    spare_turns: list[float]  # Slots left over hold the examples turned by these degrees.
     vector_size: int
     threshold: float  # The score that an object must pass by default.
     merge_distance: float  # Peaks nearer than this, in object sizes, are one object.

@@ -31,6 +31,17 @@ def test_examples_may_come_from_another_image(counter, washers):
     assert_found(counter.count(other.image, washers).points, other.washers, slack=2)
 
 
+def test_objects_are_found_at_another_heading(counter):
+    def bars(degrees):
+        image = np.full((320, 480, 3), 70, np.uint8)
+        for x, y in np.mgrid[60:440:90, 60:300:100].reshape(2, -1).T.tolist():
+            cv2.ellipse(image, ((x, y), (56, 20), degrees), (60, 170, 230), -1, cv2.LINE_AA)
+        return image
+
+    level = counter.embed(bars(0), [(122, 150, 178, 170)])
+    assert [counter.count(bars(degrees), level).count for degrees in (0, 40, 90)] == [15] * 3
+
+
 def test_an_empty_image_gives_empty_arrays(counter, washers):
     result = counter.count(np.full((300, 400, 3), 60, np.uint8), washers)
     assert (result.count, result.points.shape, result.boxes.shape) == (0, (0, 2), (0, 4))

@@ -30,9 +30,10 @@ def edge_spec(name: str) -> Spec:
         halo=192,
         map_stride=edge.MAP_STRIDE,
         slots=8,
+        spare_turns=[45, 135, 90],
         vector_size=edge.KEY_CHANNELS + edge.SHAPE_VALUES,
-        threshold=0.3,
-        merge_distance=0.35,
+        threshold=0.33,
+        merge_distance=0.3,
     )
 
 
