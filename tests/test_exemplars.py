@@ -1,5 +1,7 @@
 import dataclasses
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -54,6 +56,13 @@ def test_any_box_survives_the_file(tmp_path_factory, left, top, width, height):
     Exemplars.cut(np.zeros((400, 600, 3), np.uint8), [box]).save(path)
     size = np.sqrt((box[2] - left) * (box[3] - top))
     assert Exemplars.load(path).size == pytest.approx(size, rel=0.02)
+
+
+def test_a_file_stored_in_version_1_still_counts(counter, belt):
+    stored = Exemplars.load(Path(__file__).parent / "stored/washer-v1.cac")
+    assert (stored.name, len(stored), stored.size) == ("washer", 1, 22)
+    half = cv2.resize(belt[0].image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    assert counter.count(half, stored).count == pytest.approx(len(belt[0].washers), abs=1)
 
 
 def test_a_newer_version_is_named(tmp_path):
