@@ -110,9 +110,14 @@ def test_an_interrupted_run_leaves_a_playable_video(belt, boxes, tmp_path, numbe
         writer.write(image, index / 25)
     writer.close()
     command = [sys.executable, "-m", "cac_edge", "count", "long.mp4", *boxes]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    options = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        # Under nohup or in a background job, the child would inherit "ignore".
+        "preexec_fn": lambda: signal.signal(number, signal.SIG_DFL),
+    }
     with subprocess.Popen(
-        [*command, "--jsonl=-", "--save=s.mp4"], cwd=tmp_path, **pipes
+        [*command, "--jsonl=-", "--save=s.mp4"], cwd=tmp_path, **options
     ) as process:
         process.stdout.readline()
         process.send_signal(number)
