@@ -40,3 +40,7 @@ def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
 def mean_size(boxes: np.ndarray) -> float:
     """The mean of sqrt(width x height): the one number that stands for an object's size."""
     return float(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).mean())
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2

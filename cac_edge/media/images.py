@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base
 
 from cac_edge.errors import BackendError, InputError, import_extra
 from cac_edge.files import PathLike
@@ -49,13 +51,27 @@ def check_pixels(what: PathLike, width: int, height: int) -> None:
 
 
 def read_image(path: PathLike) -> np.ndarray:
+    with _opened(path) as image:
+        return _decode(image, path)
+
+
+def image_size(path: PathLike) -> tuple[int, int]:
+    """The width and height that `read_image` would give, without decoding."""
+    with _opened(path) as image:
+        # Pillow reports a TIFF's size upright already.
+        turned = image.format != "TIFF" and image.getexif().get(Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[ImageFile.ImageFile]:
     refuse_url(path)
     try:
         if Path(path).suffix.lower() in HEIC_SUFFIXES:
             import_extra("pillow_heif", "heic").register_heif_opener()
         with open(path, "rb") as file, Image.open(file) as image:
             check_pixels(path, *image.size)
-            return _decode(image, path)
+            yield image
     except InputError:
         raise
     except UnidentifiedImageError as error:
@@ -109,4 +125,8 @@ def list_images(
         for path in folder.glob("**/*" if recursive else "*")
         if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
     ]
-    return sorted(paths, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(24), str(p)), p))
+    return sorted(paths, key=natural_key)
+
+
+def natural_key(path: Path) -> tuple[str, Path]:
+    return re.sub(r"\d+", lambda number: number[0].zfill(24), str(path)), path

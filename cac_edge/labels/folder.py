@@ -1,0 +1,90 @@
+"""The files below a data folder, and which image each label speaks of."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import Path, PureWindowsPath
+
+from cac_edge.errors import InputError
+from cac_edge.media.images import IMAGE_SUFFIXES, natural_key
+
+MAX_FILES = 2_000_000
+MAX_LABEL_BYTES = 2**30
+
+
+class Folder:
+    def __init__(self, root: Path, files: list[Path] | None = None) -> None:
+        self.root = root
+        self.files = _walk(root) if files is None else files
+        self.images = [path for path in self.files if path.suffix.lower() in IMAGE_SUFFIXES]
+        self._named: dict[str, list[Path]] = defaultdict(list)
+        for image in self.images:
+            for name in (image.name, image.stem):
+                self._named[_key(name)].append(image)
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def named(self, name: str) -> list[Path]:
+        """The images of this name, with or without its suffix."""
+        return self._named.get(_key(PureWindowsPath(name).name), [])
+
+    def image(self, name: str, label_file: Path, place: str) -> Path:
+        """Tools save names with the folders of another machine, so those only settle a tie."""
+        candidates = self.named(name)
+        if not candidates:
+            raise InputError(f"{place}: there is no image {name!r} in {self.root}")
+        given = PureWindowsPath(name)
+        hints = {*label_file.parent.parts, *re.split(r"[_.-]", label_file.stem)}
+
+        def likeness(image: Path) -> tuple[int, ...]:
+            folders = set(image.parent.parts)
+            return (
+                len(folders & set(given.parts)),
+                len(folders & hints),
+                "images" in folders,
+                given.name in (image.name, image.stem),
+            )
+
+        best, *others = sorted(candidates, key=likeness, reverse=True)
+        if others and likeness(others[0]) == likeness(best):
+            raise InputError(f"{place}: {name!r} could be {best} or {others[0]}; rename one")
+        return best
+
+
+def read_bytes(file: Path) -> bytes:
+    try:
+        if file.stat().st_size > MAX_LABEL_BYTES:
+            raise InputError(f"{file} is over the limit of 1 GiB for a label file")
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
+
+
+def read_lines(file: Path) -> list[str]:
+    try:
+        return read_bytes(file).decode("utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from error
+
+
+def _walk(root: Path) -> list[Path]:
+    """Visible files, through links too, since data sets are often assembled from them."""
+    files: list[Path] = []
+    for folder, below, names in os.walk(root, followlinks=True):
+        here = Path(folder).resolve()
+        below[:] = [
+            name
+            for name in below
+            if not name.startswith((".", "__MACOSX"))
+            and not here.is_relative_to(Path(folder, name).resolve())
+        ]
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+        if len(files) > MAX_FILES:
+            raise InputError(f"{root} holds over {MAX_FILES:,} files; give the data's own folder")
+    return sorted(files, key=natural_key)
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
