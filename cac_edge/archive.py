@@ -57,9 +57,9 @@ class Format:
     def _check(self, path: PathLike, header: dict[str, Any]) -> None:
         if header["format"] != self.name:
             raise self.error(f"{path} is a {header['format']} file, not a {self.name} file")
-        if header["version"] != self.version:
+        if header["version"] not in range(1, self.version + 1):
             raise self.error(
-                f"{path} has format version {header['version']}, and this release reads version "
+                f"{path} has format version {header['version']}, and this release reads up to "
                 f"{self.version}; upgrade cac-edge"
             )
 

@@ -2,22 +2,24 @@
 
 import threading
 from collections.abc import Sequence
+from numbers import Real
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cac_edge.detection import Method, Settings, detect
+from cac_edge.detection import Settings, detect
 from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import DEFAULT_NAME, Exemplars
 from cac_edge.files import PathLike
 from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
-from cac_edge.model_file import Model
+from cac_edge.model_file import Method, Model
 from cac_edge.result import Result
 from cac_edge.runtime.selection import BackendFactory, open_backend
 from cac_edge.stream import Stream
+from cac_edge.whole_frame import WholeFrameCounter
 
 Targets = Exemplars | Sequence[Exemplars]
 
@@ -28,12 +30,14 @@ class Counter:
     Images are paths, or uint8 BGR arrays as in OpenCV. Boxes are (x1, y1, x2, y2) in pixels.
 
     Args:
-        model: The name of a shipped model, or the path of a model file.
+        model: "edge", "gmn", "gcnet", or the path of a model file.
         backend: "tensorrt", "torch", "onnxruntime", or "auto" for the fastest that can run.
     """
 
-    def __init__(self, model: PathLike = "edge", backend: str | BackendFactory = "auto") -> None:
-        loaded = Model.load(model)
+    def __init__(
+        self, model: PathLike | Model = "edge", backend: str | BackendFactory = "auto"
+    ) -> None:
+        loaded = model if isinstance(model, Model) else Model.load(model)
         self._backend = open_backend(backend, loaded)
         self._embedder = Embedder(loaded)
         self._embedded: WeakKeyDictionary[Exemplars, Target] = WeakKeyDictionary()
@@ -44,12 +48,18 @@ class Counter:
         """The name of the backend in use."""
         return self._backend.name
 
+    @property
+    def finds_points(self) -> bool:
+        """False for a model such as GCNet, which takes no examples and gives only a count."""
+        return self._backend.spec.finds_points
+
     def warmup(self) -> None:
         """Do now what the first count would: on TensorRT, build or load the engine."""
         self._backend.prepare()
 
     def embed(self, image: ImageLike, boxes: ArrayLike, name: str = DEFAULT_NAME) -> Exemplars:
         """Learn a target from tight boxes round a few examples; three is a good number."""
+        self._check_asked(examples=True)
         exemplars = Exemplars.cut(image, boxes, name)
         self._targets([exemplars])
         return exemplars
@@ -61,7 +71,7 @@ class Counter:
         *,
         boxes: ArrayLike | None = None,
         threshold: float | None = None,
-        method: Method = "peaks",
+        method: Method | None = None,
         heatmap: bool = False,
     ) -> Result:
         """Count in one image.
@@ -72,10 +82,14 @@ class Counter:
             boxes: Examples in this image, in place of `exemplars`.
             threshold: The score, between 0 and 1, that an object must pass; raising it counts
                 fewer. The model has a default.
-            method: "peaks" counts the points; "integral" sums a density map instead.
+            method: "peaks" counts the points; "integral" sums a density map instead. The model
+                has a default.
             heatmap: Whether to fill in `Result.heatmap`.
         """
         settings = Settings(threshold, method, heatmap)
+        if not self.finds_points:
+            self._check_asked(exemplars is not None or boxes is not None, threshold, method)
+            return WholeFrameCounter(self._backend, self._embedder)(as_frame(image), heatmap)
         wanted = _listed(exemplars, boxes)
         frame = as_frame(image)
         if boxes is not None:
@@ -89,19 +103,29 @@ class Counter:
         *,
         boxes: ArrayLike | None = None,
         threshold: float | None = None,
-        method: Method = "peaks",
+        method: Method | None = None,
         heatmap: bool = False,
         fps: float = DEFAULT_FPS,
+        refresh: float = 1.0,
     ) -> Stream:
         """Count in each frame of a video file, a folder of frames or an iterable of images.
 
         The arguments are those of `count`, with `boxes` on the first frame. `fps` gives times to
-        frames that have none of their own.
+        frames that have none of their own. GCNet finds its examples anew every `refresh` seconds,
+        and when the scene changes; 0 finds them in every frame.
         """
         settings = Settings(threshold, method, heatmap)
+        if not (isinstance(refresh, Real) and refresh >= 0):
+            raise InputError(f"refresh must be 0 or more seconds, not {refresh!r}")
+        if not self.finds_points:
+            self._check_asked(exemplars is not None or boxes is not None, threshold, method)
+            whole = WholeFrameCounter(self._backend, self._embedder, refresh)
+            return Stream(
+                open_source(source, fps), lambda frame, time, _: whole(frame, heatmap, time)
+            )
         targets = self._targets(_listed(exemplars, boxes))
 
-        def count_frame(frame: np.ndarray, zoom: float) -> Result:
+        def count_frame(frame: np.ndarray, _time: float, zoom: float) -> Result:
             if boxes is not None and not targets:
                 targets.extend(self._targets([Exemplars.cut(frame, boxes)]))
             return detect(self._backend, frame, targets, settings, zoom)
@@ -118,6 +142,15 @@ class Counter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _check_asked(
+        self, examples: bool, threshold: float | None = None, method: Method | None = None
+    ) -> None:
+        if not self.finds_points and (examples or threshold is not None or method == "peaks"):
+            raise InputError(
+                f"the model {self._backend.spec.name} counts whatever repeats and finds no points, "
+                "so it takes no examples, threshold or method 'peaks'; edge and gmn do"
+            )
+
     def _targets(self, wanted: list[Exemplars]) -> list[Target]:
         with self._embedding_lock:
             for exemplars in wanted:
@@ -128,7 +161,10 @@ class Counter:
 
 def _listed(exemplars: Targets | None, boxes: ArrayLike | None) -> list[Exemplars]:
     if (exemplars is None) == (boxes is None):
-        raise InputError("say what to count with either exemplars or boxes=[(x1, y1, x2, y2), ...]")
+        raise InputError(
+            "say what to count with either exemplars or boxes=[(x1, y1, x2, y2), ...]; "
+            "the model gcnet needs neither"
+        )
     if exemplars is None:
         return []
     listed = list(exemplars) if isinstance(exemplars, Sequence) else [exemplars]

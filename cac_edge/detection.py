@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, get_args
+from typing import get_args
 
 import cv2
 import numpy as np
 
 from cac_edge.embedding import Target
 from cac_edge.errors import InputError
+from cac_edge.model_file import Method
 from cac_edge.peaks import Peaks, distinct, read_peaks
 from cac_edge.result import Result
 from cac_edge.runtime.backend import Backend, Channel
 from cac_edge.runtime.tiling import run_tiled
 from cac_edge.scaling import resize
-
-Method = Literal["peaks", "integral"]
 
 
 def check_threshold(threshold: float | None) -> float | None:
@@ -28,12 +27,12 @@ def check_threshold(threshold: float | None) -> float | None:
 @dataclass(frozen=True)
 class Settings:
     threshold: float | None = None
-    method: Method = "peaks"
+    method: Method | None = None
     heatmap: bool = False
 
     def __post_init__(self) -> None:
         check_threshold(self.threshold)
-        if self.method not in get_args(Method):
+        if self.method not in (None, *get_args(Method)):
             raise InputError(f"method must be 'peaks' or 'integral', not {self.method!r}")
 
 
@@ -48,6 +47,7 @@ def detect(
     if settings.method == "integral" and len(targets) > 1:
         raise InputError("method='integral' cannot share objects out; give it one target at a time")
     spec = backend.spec
+    method = settings.method or (spec.method if len(targets) == 1 else "peaks")
     size = frame.shape[1::-1]
     heatmap = np.zeros(frame.shape[:2], np.float32) if settings.heatmap else None
     found, integrals = [], []
@@ -56,8 +56,8 @@ def detect(
         maps = run_tiled(backend, scaled, target.slots)
         points, sides, scores = read_peaks(maps, settings.threshold or spec.threshold, spec)
         found.append(Peaks(points / factors, sides / factors, scores))
-        if settings.method == "integral":
-            integrals.append(round(maps[Channel.DENSITY].sum(dtype=np.float64)))
+        if method == "integral":
+            integrals.append(round(spec.density_gain * maps[Channel.DENSITY].sum(dtype=np.float64)))
         if heatmap is not None:
             across, down = spec.map_stride / factors
             heat = cv2.resize(maps[Channel.HEAT], None, fx=across, fy=down)[: size[1], : size[0]]

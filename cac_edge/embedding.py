@@ -10,7 +10,7 @@ from cac_edge.exemplars import Example, Exemplars
 from cac_edge.model_file import Model, Spec
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
-from cac_edge.scaling import resize
+from cac_edge.scaling import resize, stretch
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,12 @@ class Embedder:
             turned, turned_box = _turned(crop, box, degrees, spec)
             slot[:-1] = self._embed(crop=turned, box=turned_box)
         return Target(exemplars.name, size, slots)
+
+    def whole(self, frame: np.ndarray) -> np.ndarray:
+        """The slots of a model that finds its own examples in the frame."""
+        side = self._spec.crop_side
+        box = np.array([0, 0, side, side], np.float32)
+        return fill_slots(self._embed(crop=stretch(frame, side, side), box=box)[None], 1)
 
 
 def _centred(example: Example, scale: float, spec: Spec) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """A model: its weights, stored once, the ONNX graphs that use them, and how to feed and read it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from cac_edge.archive import Format
 from cac_edge.errors import ModelError
 from cac_edge.files import PathLike
 
-FORMAT = Format("cac-edge model", 1, ModelError)
+FORMAT = Format("cac-edge model", 2, ModelError)
 SHIPPED = Path(__file__).parent / "weights"
 SUFFIX = ".model"
 GRAPHS = ("embed", "count", "count_fp16")
+
+Method = Literal["peaks", "integral"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,17 @@ class Spec:
     vector_size: int
     threshold: float  # The score that an object must pass by default.
     merge_distance: float  # Peaks nearer than this, in object sizes, are one object.
+    # Format 1 lacks the rest, and means these defaults.
+    options: dict[str, Any] = field(default_factory=dict)  # Arguments of the architecture.
+    method: Method = "peaks"  # How it counts by default.
+    density_gain: float = 1.0  # Corrects the integral of the density map.
+    # Only a model that takes no examples and finds no points has these: the least and the most
+    # for a frame's shorter side, and the most for its longer one.
+    frame_sides: list[int] | None = None
+
+    @property
+    def finds_points(self) -> bool:
+        return self.frame_sides is None
 
 
 class Skeleton(NamedTuple):

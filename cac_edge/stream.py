@@ -30,7 +30,8 @@ class Tick:
 class Stream:
     """An iterator of ticks, made by `Counter.stream`. It closes its file when it ends."""
 
-    def __init__(self, source: Source, count: Callable[[np.ndarray, float], Result]) -> None:
+    def __init__(self, source: Source, count: Callable[[np.ndarray, float, float], Result]) -> None:
+        """`count` takes a frame, its time, and its zoom since the first frame."""
         self._source = source
         self._count = count
         self._reading = threading.Lock()
@@ -61,7 +62,7 @@ class Stream:
                 image, time = next(self._source.frames)
             self._first_size = self._first_size or image.size
             zoom = math.sqrt(image.size / self._first_size) if self._source.one_scene else 1
-            result = self._count(image, zoom)
+            result = self._count(image, time, zoom)
         except BaseException:
             self.close()
             raise

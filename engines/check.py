@@ -24,7 +24,7 @@ from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE
 
-Case = tuple[np.ndarray, Exemplars]
+Case = tuple[np.ndarray, Exemplars | None]
 TIMED_CASE = "1080p"
 
 
@@ -56,9 +56,8 @@ def check(
             for name, case in cases.items():
                 found, true = thread.submit(counter.count, *case).result(), expected[name]
                 matched = count_matches(found.points, true.points, 8)
-                if not (
-                    counts_agree(found.count, true.count) and counts_agree(matched, true.count)
-                ):
+                agree = counts_agree(found.count, true.count)
+                if not (agree and counts_agree(matched, len(true.points))):
                     wrong.add(name)
         times = []
         for _ in range(frames):
@@ -82,6 +81,8 @@ def main(
 ) -> None:
     """Check every backend here against the CPU, time it, and write a report."""
     loaded, cases = Model.load(model), make_cases()
+    if not loaded.spec.finds_points:
+        cases = {name: (frame, None) for name, (frame, _) in cases.items()}
     results: dict[str, dict[str, Any]] = {}
     with Counter(model, "onnxruntime") as cpu:
         for name, factory in (GPU_BACKENDS | CPU_BACKENDS).items():

@@ -6,16 +6,20 @@ import cv2
 import numpy as np
 
 
-def write_set(folder, belt):
+def write_set(folder, belt, frames=1):
     (folder / "images").mkdir(parents=True)
-    cv2.imwrite(str(folder / "images/0.png"), belt[0].image)
-    points = belt[0].washers
-    entry = {
-        "points": points.tolist(),
-        "boxes": np.hstack([points - 22, points + 22]).tolist(),
-        "box_examples_coordinates": belt.examples()[:, [[0, 1], [0, 3], [2, 3], [2, 1]]].tolist(),
-    }
-    (folder / "annotations.json").write_text(json.dumps({"0.png": entry}))
+    entries = {}
+    for index in range(frames):
+        cv2.imwrite(str(folder / f"images/{index}.png"), belt[index].image)
+        points = belt[index].washers
+        boxes = np.hstack([points - 22, points + 22])
+        examples = boxes[:3] if index else belt.examples()
+        entries[f"{index}.png"] = {
+            "points": points.tolist(),
+            "boxes": boxes.tolist(),
+            "box_examples_coordinates": examples[:, [[0, 1], [0, 3], [2, 3], [2, 1]]].tolist(),
+        }
+    (folder / "annotations.json").write_text(json.dumps(entries))
 
 
 def write_material(folder, belt):

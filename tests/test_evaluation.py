@@ -18,8 +18,9 @@ def test_matching_agrees_with_the_hungarian_method(found, true):
 
 
 def test_figures_are_means_over_images():
-    score = SetScore.of([ImageScore("a", 10, 15, 10), ImageScore("b", 100, 100, 50)])
+    score = SetScore.of([ImageScore("a", 10, 15, 10, 15), ImageScore("b", 100, 100, 50, 100)])
     assert (score.mae, score.nae, score.f1) == pytest.approx((2.5, 0.25, 0.65))
+    assert (score.rmse**2, score.precision, score.recall) == pytest.approx((12.5, 7 / 12, 0.75))
 
 
 def test_a_labelled_example_may_run_over_the_border(counter, belt, photo):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import cac_edge
-from cac_edge.cli import counting, machine, models, terminal
+from cac_edge.cli import counting, evaluation, machine, models, terminal
 
 app = typer.Typer(
     help="Count any kind of object in photos and video from a few example boxes.",
@@ -24,10 +24,11 @@ for command in (
     machine.build,
     machine.doctor,
     models.train,
+    models.adapt,
     models.export,
 ):
     app.command()(command)
-app.command("eval")(models.evaluate)
+app.command("eval")(evaluation.evaluate)
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,12 +8,21 @@ import typer
 
 from cac_edge import Counter, Exemplars, InputError
 from cac_edge.cli.job import Sink, count_files
-from cac_edge.cli.options import BackendOption, BoxOption, ModelOption, ThresholdOption, parse_box
+from cac_edge.cli.options import (
+    BackendOption,
+    BoxOption,
+    MethodOption,
+    ModelOption,
+    ThresholdOption,
+    parse_box,
+)
 from cac_edge.cli.terminal import printable
 from cac_edge.demo import Belt
+from cac_edge.detection import Settings
 from cac_edge.exemplars import DEFAULT_NAME
 from cac_edge.files import check_outputs
 from cac_edge.media.sources import DEFAULT_FPS, first_frame, list_files, refuse_media_name
+from cac_edge.model_file import Model
 from cac_edge.outputs.annotated import COPY_MARK, Annotator, destinations
 from cac_edge.outputs.records import STANDARD_OUTPUT, Csv, JsonLines
 
@@ -47,12 +56,17 @@ def count(
         typer.Option(help="Write an annotated picture or video; a folder for several inputs."),
     ] = None,
     threshold: ThresholdOption = None,
+    method: MethodOption = None,
     model: ModelOption = "edge",
     backend: BackendOption = "auto",
 ) -> None:
     """Count in images, folders and video files."""
-    if not box and not exemplars:
-        raise InputError("say what to count with --box x1,y1,x2,y2 or --exemplars FILE")
+    loaded = Model.load(model)
+    if loaded.spec.finds_points and not box and not exemplars:
+        raise InputError(
+            "say what to count with --box x1,y1,x2,y2 or --exemplars FILE; "
+            "--model gcnet needs neither"
+        )
     if (reference or name != DEFAULT_NAME) and not box:
         raise InputError("--reference and --name go with --box; an exemplar file has its own")
     if jsonl == csv == STANDARD_OUTPUT:
@@ -74,8 +88,10 @@ def count(
     sinks: list[Sink] = [Annotator(places)] if save else []
     sinks += [kind(path) for kind, path in ((JsonLines, jsonl), (Csv, csv)) if path]
     summaries = STANDARD_OUTPUT not in (jsonl, csv)
-    with Counter(model, backend) as counter:
-        complete = count_files(counter, files, list(targets.values()), threshold, sinks, summaries)
+    # With no points to mark, a picture shows the model's map instead.
+    settings = Settings(threshold, method, heatmap=bool(save) and not loaded.spec.finds_points)
+    with Counter(loaded, backend) as counter:
+        complete = count_files(counter, files, list(targets.values()), settings, sinks, summaries)
     if not complete:
         raise typer.Exit(1)
 
@@ -116,7 +132,7 @@ def demo(
             writer.write(belt[index].image, index / DEFAULT_FPS)
         writer.close()
         washers = counter.embed(first_frame(clip), belt.examples(), "washers")
-        count_files(counter, [clip], [washers], None, [Annotator({clip: annotated})], True)
+        count_files(counter, [clip], [washers], Settings(), [Annotator({clip: annotated})], True)
     true = [len(belt[index].washers) for index in range(len(belt))]
     boxes = " ".join(f"--box {','.join(map(str, box))}" for box in belt.examples())
     print(f"The truth is {min(true)} to {max(true)} in view. Watch {printable(annotated)}, or try:")

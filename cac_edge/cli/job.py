@@ -11,6 +11,7 @@ from rich.progress import Progress
 
 from cac_edge import Counter, Exemplars, InputError, Stream, Tick
 from cac_edge.cli.terminal import printable, progress_bars
+from cac_edge.detection import Settings
 from cac_edge.media.sources import is_image
 
 log = logging.getLogger(__name__)
@@ -28,11 +29,12 @@ def count_files(
     counter: Counter,
     files: Sequence[Path],
     targets: Sequence[Exemplars],
-    threshold: float | None,
+    settings: Settings,
     sinks: Sequence[Sink],
     summaries: bool,
 ) -> bool:
     """Returns whether every file could be counted."""
+    counter.stream([], targets or None, **vars(settings)).close()  # One error, not one a file.
     counter.warmup()
     failures = 0
     with ExitStack() as stack:
@@ -42,7 +44,7 @@ def count_files(
         overall = bars.add_task(f"{len(files)} files", total=len(files), visible=len(files) > 1)
         for file in files:
             try:
-                with counter.stream(file, targets, threshold=threshold) as stream:
+                with counter.stream(file, targets or None, **vars(settings)) as stream:
                     summary = _count_file(file, stream, sinks, bars)
                 if summaries:
                     print(f"{printable(file)}: {summary}")

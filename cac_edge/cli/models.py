@@ -1,27 +1,26 @@
-"""The commands that make and score models: train, export and eval."""
+"""The commands that make models: train, export and adapt."""
 
-import json
-from dataclasses import asdict
+import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cac_edge import Counter
-from cac_edge.cli.options import BackendOption, ModelOption, ThresholdOption
+from cac_edge.cli.options import ClassOption, ObjectSizeOption, SetOption, check_positive
 from cac_edge.cli.terminal import printable, progress_bars
-from cac_edge.errors import import_extra
+from cac_edge.errors import OutputError, import_extra
 from cac_edge.files import check_outputs, replacing
-from cac_edge.labels import LABEL_FILE, read_sets
 from cac_edge.media.sources import refuse_media_name
 from cac_edge.model_file import GRAPHS, SUFFIX
+
+log = logging.getLogger(__name__)
 
 
 def train(
     recipe: Annotated[Path, typer.Argument(help="A TOML recipe, such as training/edge.toml.")],
     data: Annotated[
         Path | None,
-        typer.Option(help="A folder with cutouts/, backgrounds/ and real/. Default: the recipe's."),
+        typer.Option(help="The folder to learn from. Default: the recipe's."),
     ] = None,
     run: Annotated[
         Path | None,
@@ -32,17 +31,25 @@ def train(
     ] = None,
 ) -> None:
     """Train a model. The same command carries on after an interruption."""
-    loop = import_extra("cac_edge.training.loop", "train")
-    settings = loop.Recipe.load(recipe)
+    training = import_extra("cac_edge.training.run", "train")
+    settings = training.Recipe.load(recipe)
     folder = run or Path("runs") / settings.name
     output = folder / f"{settings.name}{SUFFIX}"
     check_outputs([output])
     import_extra("onnxscript", "train")  # Export needs it; find out before the hours of training.
-    trainer = loop.Trainer(settings, data or recipe.parent / settings.data, folder)
     with progress_bars() as bars:
         bar = bars.add_task(f"training {printable(settings.name)}", total=1)
-        trainer.run(workers, lambda progress: bars.update(bar, completed=progress))
-    export(trainer.checkpoint_path, output)
+        model = training.run_recipe(
+            settings,
+            recipe.parent,
+            data or recipe.parent / settings.data,
+            folder,
+            workers,
+            lambda progress: bars.update(bar, completed=progress),
+        )
+    if model:
+        model.save(output)
+        print(f"{printable(output)}: {printable(settings.name)}, trained")
 
 
 def export(
@@ -69,37 +76,62 @@ def export(
     print(f"{printable(output)}: {saved.recipe.name} after {saved.step} steps")
 
 
-def evaluate(
-    data: Annotated[Path, typer.Argument(help="A labelled set, or a folder of such sets.")],
-    report: Annotated[
-        Path | None, typer.Option("--json", help="Also write the figures of every image here.")
+def adapt(
+    data: Annotated[Path, typer.Argument(help="A few labelled images: a folder or a label file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The model file. Default: adapted.model.")
     ] = None,
-    threshold: ThresholdOption = None,
-    model: ModelOption = "edge",
-    backend: BackendOption = "auto",
+    model: Annotated[str, typer.Option(help="edge, gmn, or a model file of either.")] = "edge",
+    validate: Annotated[
+        str | None,
+        typer.Option(
+            help="The set of DATA, or other labelled images, to hold back. Default: a fifth."
+        ),
+    ] = None,
+    set_names: SetOption = None,
+    classes: ClassOption = None,
+    object_size: ObjectSizeOption = None,
+    minutes: Annotated[
+        float, typer.Option(help="The most time to spend training.", callback=check_positive)
+    ] = 3,
 ) -> None:
-    """Score a model on labelled images: mean and normalised absolute error, and point F1."""
-    from cac_edge.evaluation import SetScore, score_image  # SciPy's graphs are slow to import.
+    """Specialise a model to your objects, and show its error before and after."""
+    from cac_edge.labels import label_files, pick_sets, read_sets  # Slow to import.
+    from cac_edge.sizing import sized
 
-    sets = read_sets(data)
-    if report:
-        refuse_media_name(report)
-        check_outputs([report], [*data.glob(f"**/{LABEL_FILE}"), Path(model)])
-    with Counter(model, backend) as counter, progress_bars() as bars:
-        images = {
-            name: [
-                score_image(counter, image, threshold)
-                for image in bars.track(labelled, description=printable(name))
-            ]
-            for name, labelled in sets.items()
-        }
-    scores = {name: SetScore.of(each) for name, each in images.items()}
-    mean = SetScore.mean(list(scores.values()))
-    width = max(len(name) for name in [*sets, "mean"])
-    print(f"{'set':{width}}  images     MAE    NAE     F1")
-    for name, s in [*scores.items(), ("mean", mean)]:
-        print(f"{printable(name):{width}}  {s.images:6}  {s.mae:6.1f}  {s.nae:.3f}  {s.f1:.3f}")
-    if report:
-        details = {n: asdict(scores[n]) | {"counts": [*map(asdict, images[n])]} for n in sets}
-        with replacing(report) as draft:
-            draft.write_text(json.dumps({"mean": asdict(mean), "sets": details}, indent=1))
+    if output is None:
+        output = Path(f"adapted{SUFFIX}")
+        if output.exists():
+            raise OutputError(f"{output} exists; choose a name with -o, or that one to replace it")
+    refuse_media_name(output)
+    sets = read_sets(data, classes or ())
+    held_back = sets.pop(validate, []) if validate and len(sets) > 1 else []
+    if validate and not held_back:
+        held_back = pick_sets(read_sets(Path(validate), classes or ()), [])
+    images = pick_sets(sets, set_names or ())
+    labels = [file for place in (data, validate) if place for file in label_files(Path(place))]
+    check_outputs([output], [*labels, Path(model)])
+    both = sized([*images, *held_back], object_size)
+
+    adaptation = import_extra("cac_edge.training.adaptation", "train")
+    with progress_bars() as bars:
+        bar = bars.add_task(f"adapting {printable(model)}", total=1)
+        done = adaptation.adapt(
+            model,
+            output.stem,
+            both[: len(images)],
+            both[len(images) :],
+            minutes,
+            lambda progress: bars.update(bar, completed=progress),
+        )
+    done.model.save(output)
+    names = ", ".join(image.path.name for image in done.held_back[:3])
+    more = f" and {len(done.held_back) - 3} more" if len(done.held_back) > 3 else ""
+    print(f"held back: {printable(names)}{more}")
+    for when, score in (("before", done.before), ("after", done.after)):
+        print(f"{when:6}  MAE {score.mae:5.1f}  NAE {score.nae:.3f}  F1 {score.f1:.3f}")
+    spec = done.model.spec
+    again = f", trained again on all {len(images)} images" if done.retrained else ""
+    print(f"{printable(output)}: method {spec.method}, threshold {spec.threshold}{again}")
+    if done.after.mae > done.before.mae and done.after.f1 < done.before.f1:
+        log.warning("it did worse on the held-back images; check the labels, or label more images")

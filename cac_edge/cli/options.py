@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 import re
 from typing import Annotated
 
@@ -7,8 +8,16 @@ import typer
 
 from cac_edge.detection import check_threshold
 from cac_edge.errors import InputError
+from cac_edge.model_file import Method
 
-ModelOption = Annotated[str, typer.Option(help="A shipped model's name, or a model file.")]
+
+def check_positive(option: typer.CallbackParam, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise InputError(f"{option.opts[0]} must be a number above 0, not {value}")
+    return value
+
+
+ModelOption = Annotated[str, typer.Option(help="edge, gmn, gcnet, or a model file.")]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt, torch or onnxruntime.")]
 ThresholdOption = Annotated[
     float | None,
@@ -20,6 +29,26 @@ ThresholdOption = Annotated[
 BoxOption = Annotated[
     list[str] | None,
     typer.Option(metavar="X1,Y1,X2,Y2", help="A box round one example, in pixels. Repeat it."),
+]
+MethodOption = Annotated[
+    Method | None,
+    typer.Option(help="Count the points (peaks) or sum a density map. Default: the model's."),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME", help="A set of DATA, such as train. Repeat it."),
+]
+ClassOption = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="NAME", help="A labelled class to count. Repeat it to join."),
+]
+ObjectSizeOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="PIXELS",
+        help="How large the objects are, for labels without boxes. Default: estimated.",
+        callback=check_positive,
+    ),
 ]
 
 

@@ -1,20 +1,30 @@
 """The PyTorch networks. Importing this package imports torch."""
 
+from collections.abc import Callable
+
 import torch
 
 from cac_edge.errors import ModelError
 from cac_edge.model_file import Model
+from cac_edge.models.crowd import GmnCrowd
 from cac_edge.models.edge import Edge
-from cac_edge.models.layers import fold_norms
+from cac_edge.models.gcnet import Gcnet
+from cac_edge.models.gmn import Gmn
+from cac_edge.models.layers import Network, fold_norms
 
-ARCHITECTURES = {"edge": Edge}
+ARCHITECTURES: dict[str, Callable[..., Network]] = {
+    "edge": Edge,
+    "gmn": Gmn,
+    "gmn-crowd": GmnCrowd,
+    "gcnet": Gcnet,
+}
 
 
-def load_network(model: Model) -> Edge:
+def load_network(model: Model) -> Network:
     """The network of a model file, in FP32 and ready for inference."""
     if model.spec.architecture not in ARCHITECTURES:
         raise ModelError(f"unknown architecture {model.spec.architecture!r}; upgrade cac-edge")
-    network = ARCHITECTURES[model.spec.architecture]()
+    network = ARCHITECTURES[model.spec.architecture](**model.spec.options)
     fold_norms(network)
     network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()})
     return network.eval().requires_grad_(False)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cac_edge.models.layers import Conv, Residual
+from cac_edge.models.layers import Conv, Network, Residual, is_peak, length
+from cac_edge.models.trunks import MobileNet
 
 KEY_CHANNELS = 128
 GROUPS = 8
@@ -17,43 +18,12 @@ OBJECT_SIZE = 24
 POOL_WIDTHS = (0.12, 0.33)
 
 
-def _bottleneck(inputs: int, hidden: int, kernel: int, stride: int = 1) -> list[Conv]:
-    return [
-        Conv(inputs, hidden),
-        Conv(hidden, hidden, kernel, stride=stride, groups=hidden),
-        Conv(hidden, 96, relu=False),
-    ]
-
-
-class Trunk(nn.Module):
-    """MobileNetV4-Conv-Small down to stride 16, with its layers in the published order.
-
-    The stage's last block is left out: its gains of up to 48 cost FP16 headroom for no accuracy.
-    """
+class Edge(Network):
+    """Finds objects that resemble a set of examples."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.to_stride4 = nn.Sequential(
-            Conv(3, 32, 3, stride=2), Conv(32, 32, 3, stride=2), Conv(32, 32)
-        )
-        self.to_stride8 = nn.Sequential(Conv(32, 96, 3, stride=2), Conv(96, 64))
-        self.to_stride16 = nn.Sequential(
-            Conv(64, 64, 5, groups=64, relu=False),
-            *_bottleneck(64, 192, 5, stride=2),
-            *(Residual(*_bottleneck(96, 192, 3)) for _ in range(4)),
-        )
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        fine = self.to_stride8(self.to_stride4(pixels))
-        return fine, self.to_stride16(fine)
-
-
-class Edge(nn.Module):
-    """Finds objects that resemble a set of examples. Images are uint8 BGR, channels last."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.trunk = Trunk()
+        self.trunk = MobileNet()
         self.from_fine = Conv(64, KEY_CHANNELS, relu=False)
         self.from_coarse = Conv(96, KEY_CHANNELS, relu=False)
         self.blend = Residual(
@@ -79,11 +49,9 @@ class Edge(nn.Module):
 
     def keys(self, images: Tensor) -> Tensor:
         """The stride-8 map of one or N images, which examples are pooled from and matched to."""
-        pixels = images.to(self.predict.weight.dtype)  # TensorRT can do nothing else with uint8.
-        pixels = pixels[None] if pixels.ndim == 3 else pixels
-        pixels = pixels.permute(0, 3, 1, 2) * (1 / 57.5) - 2
-        fine, coarse = self.trunk(pixels)
-        coarse = functional.interpolate(self.from_coarse(coarse), scale_factor=2.0)
+        fine = self.trunk.to_stride8(self.trunk.to_stride4(self.pixels(images)))
+        coarse = self.from_coarse(self.trunk.to_stride16(fine))
+        coarse = functional.interpolate(coarse, scale_factor=2.0)
         return self.blend(self.from_fine(fine) + coarse)
 
     def pool(self, keys: Tensor, boxes: Tensor) -> Tensor:
@@ -105,7 +73,7 @@ class Edge(nn.Module):
             weights = (down[..., :, None] * across[..., None, :]).flatten(2)
             halves.append(weights @ half.flatten(2).transpose(1, 2))
         grouped = torch.cat(halves, dim=-1).unflatten(-1, (GROUPS, -1))
-        units = (grouped / _length(grouped, dim=-1)).flatten(2)
+        units = (grouped / length(grouped, dim=-1)).flatten(2)
         log_sides = torch.log(sides / OBJECT_SIZE)
         aspect = (log_sides[..., :1] - log_sides[..., 1:]).abs()
         size_spread = log_sides.mean(dim=-1, keepdim=True).abs()
@@ -126,24 +94,22 @@ class Edge(nn.Module):
         with torch.autocast(keys.device.type, enabled=False):
             dots = queries @ grouped
         similarity = torch.cat([dots[:, :, :1], dots[:, :, 1:].amax(2, keepdim=True)], dim=2)
-        similarity = (similarity / _length(grouped, dim=2)).reshape(batch, -1, height, width)
+        similarity = (similarity / length(grouped, dim=2)).reshape(batch, -1, height, width)
 
         # How well the examples agree, and how many there are, tell the head how strict to be.
-        agreement = _length(queries[:, :, 0], dim=-1)[..., 0]
+        agreement = length(queries[:, :, 0], dim=-1)[..., 0]
         summary = torch.cat([mean[:, 0], agreement, (shares * shares).sum(dim=1)], dim=-1)
         gain, bias = self.condition(summary.to(keys.dtype))[..., None, None].chunk(2, dim=1)
         evidence = self.from_similarity(similarity.to(keys.dtype))
         hidden = (self.appearance(keys) * (gain + 0.5) + bias + evidence).relu()
         return functional.pixel_shuffle(self.predict(self.head(hidden)), 2).float()
 
+    def embed(self, crop: Tensor, box: Tensor) -> Tensor:
+        return self.pool(self.keys(crop), box[None, None])[0, 0]
+
     def forward(self, frame: Tensor, slots: Tensor) -> Tensor:
-        """The maps of one frame (H, W, 3), in the order of `cac_edge.runtime.backend.Channel`."""
         raw = self.match(self.keys(frame), slots[None])
         logits = raw[:, :1]
         heat = logits.sigmoid()
-        is_peak = logits == functional.max_pool2d(logits, 3, stride=1, padding=1)
-        return torch.cat([heat * is_peak, heat, raw[:, 1:2].sigmoid(), raw[:, 2:]], dim=1)[0]
-
-
-def _length(x: Tensor, dim: int) -> Tensor:
-    return ((x * x).sum(dim=dim, keepdim=True) + 1e-6).sqrt()
+        maps = [heat * is_peak(logits), heat, raw[:, 1:2].sigmoid(), raw[:, 2:]]
+        return torch.cat(maps, dim=1)[0]

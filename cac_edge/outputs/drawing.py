@@ -12,8 +12,13 @@ SUBPIXEL_BITS = 3
 
 
 def annotate(frame: np.ndarray, result: Result) -> np.ndarray:
-    """A copy of the frame with a dot on each object and the counts in a corner."""
+    """A copy of the frame with a dot on each object, any heat map, and the counts in a corner."""
     picture = frame.copy()
+    if result.heatmap is not None:
+        heat = cv2.applyColorMap(
+            cv2.convertScaleAbs(result.heatmap, alpha=255), cv2.COLORMAP_INFERNO
+        )
+        picture = cv2.addWeighted(frame, 0.5, heat, 0.5, 0)
     unit = 1 << SUBPIXEL_BITS
     if len(result.points):
         size = np.median((result.boxes[:, 2:] - result.boxes[:, :2]).min(axis=1))

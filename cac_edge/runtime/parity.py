@@ -19,6 +19,9 @@ def probe(model: Model, height: int = 208, width: int = 304) -> tuple[np.ndarray
     spec = model.spec
     rng = np.random.default_rng(0)
     side, radius = spec.crop_side, spec.object_size // 2
+    height, width = (
+        -(-each // spec.side_multiple) * spec.side_multiple for each in (height, width)
+    )
     frame = rng.integers(40, 90, (max(height, side), max(width, side), 3), np.uint8)
     for y in range(side // 2, frame.shape[0], 4 * radius):
         for x in range(side // 2, frame.shape[1], 3 * radius):
@@ -34,12 +37,21 @@ def difference_from_cpu(
     """The largest difference in any map of any run, which is infinite for a NaN."""
     frame, slots = probe(model)
     expected = Session(model.graph("count"))(frame=frame, slots=slots)
-    return max(_difference(run(frame, slots), expected) for _ in range(runs))
+    difference = _difference if model.spec.finds_points else _count_difference
+    results = (run(frame, slots) for _ in range(runs))
+    return max(
+        difference(maps, expected) if np.isfinite(maps).all() else np.inf for maps in results
+    )
+
+
+def _count_difference(actual: np.ndarray, expected: np.ndarray) -> float:
+    """Without points, the count matters and single cells do not: rounding may change a class."""
+    counted, true = (float(maps[Channel.DENSITY].sum()) for maps in (actual, expected))
+    heat = float(np.abs(actual - expected)[Channel.HEAT].mean())
+    return max(abs(counted - true) / max(true, 1), heat)
 
 
 def _difference(actual: np.ndarray, expected: np.ndarray) -> float:
-    if not np.isfinite(actual).all():
-        return np.inf
     heat = actual[Channel.HEAT]
     # Rounding may move a peak to the next cell, so peaks are held to the backend's own heat.
     lead = heat - cv2.dilate(heat, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))

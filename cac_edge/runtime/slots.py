@@ -10,7 +10,9 @@ def fill_slots(vectors: np.ndarray, slots: int) -> np.ndarray:
     Too many are averaged with their most similar fellows.
     """
     groups = np.arange(len(vectors))
-    if len(vectors) > slots:
+    if slots == 1:
+        groups = np.zeros_like(groups)
+    elif len(vectors) > slots:
         from scipy.cluster.hierarchy import cut_tree, ward  # Slow to import, and rarely needed.
 
         groups = cut_tree(ward(vectors), slots)[:, 0]

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 
 LEAST_VISIBLE = 0.33
+GREY = 115  # What lies beyond an image.
 
 
 @dataclass(frozen=True)

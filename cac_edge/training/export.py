@@ -3,6 +3,7 @@
 import copy
 import logging
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,63 +13,55 @@ from torch import Tensor, nn
 
 from cac_edge.errors import ModelError
 from cac_edge.model_file import Model, Skeleton, Spec
-from cac_edge.models import edge
-from cac_edge.models.layers import fold_norms
+from cac_edge.models.gcnet import Gcnet
+from cac_edge.models.layers import Network, fold_norms
+from cac_edge.runtime.backend import slots_shape
 from cac_edge.training.checkpoint import Checkpoint
+from cac_edge.training.setup import trainable_network
+from cac_edge.training.tasks import task_for
 
 OPSET = 18  # TensorRT 10.3 reads up to 20.
 
 
-def edge_spec(name: str) -> Spec:
-    return Spec(
-        name=name,
-        architecture="edge",
-        object_size=edge.OBJECT_SIZE,
-        crop_side=128,
-        side_multiple=16,
-        pad_value=115,
-        halo=192,
-        map_stride=edge.MAP_STRIDE,
-        slots=8,
-        spare_turns=[45, 135, 90],
-        vector_size=edge.KEY_CHANNELS + edge.SHAPE_VALUES,
-        threshold=0.33,
-        merge_distance=0.3,
-    )
-
-
-def export(checkpoint: Checkpoint) -> Model:
-    network = edge.Edge()
+def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
+    """`like` is a model of the same architecture and options, whose graphs then serve."""
+    task = task_for(checkpoint.recipe)
+    network = trainable_network(task)
     network.load_state_dict(checkpoint.average)
+    if isinstance(network, Gcnet):
+        network.guide = None
     fold_norms(network)
     # Rounding first gives the FP32 and FP16 graphs the very same weights.
     half = network.eval().requires_grad_(False).half()
-    single = copy.deepcopy(half).float()
     weights = {name: tensor.numpy() for name, tensor in half.state_dict().items()}
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise ModelError("the checkpoint has weights that FP16 cannot hold; train at a lower rate")
+    spec = replace(task.spec(), **checkpoint.decoding)
+    return Model(spec, weights, like.skeletons if like else _skeletons(half, spec))
 
-    spec = edge_spec(checkpoint.recipe.name)
+
+def _skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
+    single = copy.deepcopy(half).float()
     crop = torch.zeros(spec.crop_side, spec.crop_side, 3, dtype=torch.uint8)
-    embed_inputs = {"crop": crop, "box": torch.tensor([50.0, 50, 70, 70])}
-    count_inputs = {"frame": crop[:96], "slots": torch.zeros(spec.slots, spec.vector_size + 1)}
+    frame = torch.zeros(6 * spec.side_multiple, 8 * spec.side_multiple, 3, dtype=torch.uint8)
+    embed_inputs = {"crop": crop, "box": torch.tensor([20.0, 20, 40, 40])}
+    count_inputs = {"frame": frame, "slots": torch.zeros(slots_shape(spec))}
     sides = {i: spec.side_multiple * torch.export.Dim(n, min=2) for i, n in enumerate("hw")}
-    skeletons = {
+    return {
         "embed": _skeleton(_Embedding(single), embed_inputs, "vector", None),
         "count": _skeleton(single, count_inputs, "maps", (sides, None)),
         "count_fp16": _skeleton(half, count_inputs, "maps", (sides, None)),
     }
-    return Model(spec, weights, skeletons)
 
 
 class _Embedding(nn.Module):
-    def __init__(self, network: edge.Edge) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
         self.eval()
 
     def forward(self, crop: Tensor, box: Tensor) -> Tensor:
-        return self.network.pool(self.network.keys(crop), box[None, None])[0, 0]
+        return self.network.embed(crop, box)
 
 
 def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic: Any) -> Skeleton:

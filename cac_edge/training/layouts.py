@@ -1,4 +1,7 @@
-"""Where objects lie. A layout gives rows of (x, y, scale, angle), back to front."""
+"""Where objects lie. A layout gives rows of (x, y, scale, angle), back to front.
+
+`room` multiplies the numbers of objects, for scenes that are many objects across.
+"""
 
 from dataclasses import replace
 
@@ -10,29 +13,30 @@ from cac_edge.training.kinds import Kind
 MOST_OBJECTS = 220
 
 
-def sparse(rng: Generator, kind: Kind, side: int) -> np.ndarray:
-    return _spread_out(rng, rng.uniform(0, side, (rng.integers(2, 9), 2)), kind, 0.9)
+def sparse(rng: Generator, kind: Kind, side: int, room: float = 1) -> np.ndarray:
+    return _spread_out(rng, rng.uniform(0, side, (rng.integers(2, int(9 * room)), 2)), kind, 0.9)
 
 
-def scattered(rng: Generator, kind: Kind, side: int) -> np.ndarray:
-    return _spread_out(
-        rng, rng.uniform(0, side, (rng.integers(10, 90), 2)), kind, rng.uniform(0.7, 1.2)
-    )
+def scattered(rng: Generator, kind: Kind, side: int, room: float = 1) -> np.ndarray:
+    points = rng.uniform(0, side, (rng.integers(10, int(90 * room)), 2))
+    return _spread_out(rng, points, kind, rng.uniform(0.7, 1.2), room)
 
 
-def piled(rng: Generator, kind: Kind, side: int) -> np.ndarray:
+def piled(rng: Generator, kind: Kind, side: int, room: float = 1) -> np.ndarray:
     """Touching and overlapping objects in a round heap, which may cover the scene."""
     radius = side * rng.uniform(0.25, 0.8)
-    attempts = min(int(rng.uniform(1.5, 5) * radius**2 * np.pi / kind.sides.prod()), 450) + 4
+    attempts = int(min(rng.uniform(1.5, 5) * radius**2 * np.pi / kind.sides.prod(), 450 * room)) + 4
     offsets = radius * np.sqrt(rng.random(attempts)) * np.exp(2j * np.pi * rng.random(attempts))
     points = side * rng.uniform(0.3, 0.7, 2) + np.column_stack([offsets.real, offsets.imag])
-    return _spread_out(rng, points[_near(points, side)], kind, rng.uniform(0.55, 0.9))
+    return _spread_out(rng, points[_near(points, side)], kind, rng.uniform(0.55, 0.9), room)
 
 
-def bundled(rng: Generator, kind: Kind, side: int) -> np.ndarray:
+def bundled(rng: Generator, kind: Kind, side: int, room: float = 1) -> np.ndarray:
     """Small groups that lie side by side and touch, as rolled or parked things do."""
     width, height = kind.sides
-    leaders = _spread_out(rng, rng.uniform(0, side, (rng.integers(4, 45), 2)), kind, 1.7)
+    leaders = _spread_out(
+        rng, rng.uniform(0, side, (rng.integers(4, int(45 * room)), 2)), kind, 1.7
+    )
     rows = []
     for x, y, scale, angle in leaders:
         across = angle + (np.pi / 2 if width > height else 0)
@@ -44,7 +48,7 @@ def bundled(rng: Generator, kind: Kind, side: int) -> np.ndarray:
     return np.array(rows)
 
 
-def gridded(rng: Generator, kind: Kind, side: int) -> np.ndarray:
+def gridded(rng: Generator, kind: Kind, side: int, room: float = 1) -> np.ndarray:
     """Rows, bricks or a honeycomb, seen in perspective, with gaps."""
     kind = replace(kind, strays=0)
     pitch = kind.sides if kind.angle_spread < 1 else np.full(2, kind.sides.mean())
@@ -62,7 +66,7 @@ def gridded(rng: Generator, kind: Kind, side: int) -> np.ndarray:
     points = points / depth[:, None] + side * rng.uniform(0.35, 0.65, 2)
     keep = _near(points, side) & (rng.random(len(x)) > rng.choice([0, 0, 0.1, 0.4]))
     return np.column_stack([points, depth**-1.3, angle + kind.turns(rng, len(x))])[keep][
-        :MOST_OBJECTS
+        : int(MOST_OBJECTS * room)
     ]
 
 
@@ -70,7 +74,9 @@ def _near(points: np.ndarray, side: int) -> np.ndarray:
     return (np.abs(points - side / 2) < side / 2 + 12).all(axis=1)
 
 
-def _spread_out(rng: Generator, points: np.ndarray, kind: Kind, spacing: float) -> np.ndarray:
+def _spread_out(
+    rng: Generator, points: np.ndarray, kind: Kind, spacing: float, room: float = 1
+) -> np.ndarray:
     """Drop each point that lies within `spacing` object sizes of an earlier one."""
     least = max(spacing * np.sqrt(kind.sides.prod()), 7)
     places = points[:, 0] + 1j * points[:, 1]
@@ -79,7 +85,7 @@ def _spread_out(rng: Generator, points: np.ndarray, kind: Kind, spacing: float) 
     for index in range(len(points)):
         if keep[index]:
             keep[index + 1 :] &= ~too_close[index, index + 1 :]
-    points = points[keep][:MOST_OBJECTS]
+    points = points[keep][: int(MOST_OBJECTS * room)]
     return np.column_stack(
         [points, np.ones(len(points)), kind.angle + kind.turns(rng, len(points))]
     )

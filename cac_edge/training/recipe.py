@@ -1,35 +1,52 @@
-"""The settings of a training run, read from a TOML file."""
+"""The settings of a training run, read from a TOML file. docs/training.md explains each."""
 
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
 import tomlkit
 
 from cac_edge.errors import InputError
+from cac_edge.models.gcnet import TrunkName, Variant
+from cac_edge.models.gmn import Pooling
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of `edge`, which the other architectures share."""
+
     name: str
     steps: int
     minutes: float  # The schedule is squeezed to end by then if the steps would take longer.
-    data: str = "data"  # The material's folder, relative to the recipe.
-    pretrained: str = ""  # A MobileNetV4-Conv-Small on the Hugging Face Hub; empty for none.
+    architecture: str = "edge"
+    source: Literal["scenes", "labels", "tracks"] = "scenes"
+    data: str = "data"  # Paths are relative to the recipe.
+    sets: list[str] = field(default_factory=list)  # Of labels, where the data has several.
+    classes: list[str] = field(default_factory=list)
+    validation: str = ""  # The labelled set, or folder, that chooses the threshold.
+    pretrained: str = ""  # The trunk's weights: a safetensors file or a Hugging Face repository.
+    start: str = ""  # A model to adapt.
     seed: int = 0
     pairs: int = 4  # Pairs of scenes in a batch.
     scene_side: int = 192
     real_share: float = 0.2
+    variety: float = 0  # Up to 1: how often labelled photos get new light, scale and ground.
+    empty_weight: float = 4  # Of a false peak far from any object, in the loss of `edge`.
+    count_weight: float = 0  # Of a loss on the error of each density map's sum.
+    label_size: float = 0  # Pixels across an object, for labels that have no boxes.
+    optimiser: Literal["adamw", "adam"] = "adamw"
+    schedule: Literal["linear", "stepped"] = "linear"
+    drops: list[int] = field(default_factory=list)  # Steps at which "stepped" rates fall tenfold.
     head_rate: float = 2e-3
     trunk_rate: float = 4e-4
     weight_decay: float = 0.03
+    batch_statistics: bool = True  # Else batch norms keep stored ones, which suits small batches.
+    frozen: list[str] = field(default_factory=lambda: ["trunk.to_stride4"])
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            allowed = (int, float) if field.type is float else (field.type,)
-            if type(value) not in allowed or (not isinstance(value, str) and not value >= 0):
-                wanted = "text" if field.type is str else "a number of at least 0"
-                raise ValueError(f"{field.name} must be {wanted}, not {value!r}")
+        for each in fields(self):
+            if not _fits(value := getattr(self, each.name), each.type):
+                raise ValueError(f"{each.name} must be {_describe(each.type)}, not {value!r}")
         if not self.name or Path(self.name).name != self.name:
             raise ValueError(f"name must be usable as a file's name, not {self.name!r}")
         if not (self.steps and self.minutes and self.pairs):
@@ -37,15 +54,110 @@ class Recipe:
         if self.scene_side < 64 or self.scene_side % 16:
             raise ValueError("scene_side must be a multiple of 16, and at least 64")
 
-    @classmethod
-    def load(cls, path: Path) -> "Recipe":
+    @staticmethod
+    def of(settings: dict[str, Any]) -> "Recipe":
+        architecture = settings.get("architecture", "edge")
+        if not isinstance(architecture, str) or architecture not in RECIPES:
+            raise ValueError(f"architecture must be one of {', '.join(RECIPES)}")
+        kind = RECIPES[architecture]
+        keys = {each.name: each.default is each.default_factory is MISSING for each in fields(kind)}
+        if unknown := [key for key in settings if key not in keys]:
+            raise ValueError(f"{unknown[0]} is not one of the keys {', '.join(keys)}")
+        if missing := [key for key, needed in keys.items() if needed and key not in settings]:
+            raise ValueError(f"it needs {', '.join(missing)}")
+        return kind(**settings)
+
+    @staticmethod
+    def load(path: Path) -> "Recipe":
         try:
-            settings = tomlkit.parse(path.read_text("utf-8-sig")).unwrap()
-            keys = {field.name: field.default is MISSING for field in fields(cls)}
-            if unknown := [key for key in settings if key not in keys]:
-                raise ValueError(f"{unknown[0]} is not one of the keys {', '.join(keys)}")
-            if missing := [key for key, needed in keys.items() if needed and key not in settings]:
-                raise ValueError(f"it needs {', '.join(missing)}")
-            return cls(**settings)
+            return Recipe.of(tomlkit.parse(path.read_text("utf-8-sig")).unwrap())
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the recipe {path}: {error}") from error
+
+
+@dataclass(frozen=True)
+class GmnRecipe(Recipe):
+    architecture: str = "gmn"
+    scene_side: int = 256
+    frozen: list[str] = field(default_factory=list)
+    object_size: int = 63  # Less leaves room round the object in its 63-pixel patch.
+    pooling: Pooling = "max"
+    margin: int = 0  # Cells at each edge of the patch's 8x8 map that are not pooled.
+    most_examples: int = 1  # Averaged for one question.
+    sigma: float = 2.0  # Of the targets, in map cells.
+    centre_weight: float = 10.0  # Added to the loss's weight in the central 16x16 cells.
+    sampled_share: float = 0.212  # Of cells, drawn anew each step, that have a weight of 1.
+    evening: float = 0  # Each question's loss is divided by its count plus 8, to this power.
+    match_weight: float = 0  # Of a loss that makes half the relation's channels a distance.
+    validation_scenes: int = 48  # Generated to choose the threshold, if nothing is labelled.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (8 <= self.object_size <= 63 and self.most_examples and self.validation_scenes):
+            raise ValueError(
+                "object_size must be 8 to 63; most_examples and validation_scenes above 0"
+            )
+        if self.margin > 3 or self.sigma < 0.5:
+            raise ValueError("margin must be at most 3, and sigma at least 0.5")
+
+
+@dataclass(frozen=True)
+class CrowdRecipe(Recipe):
+    architecture: str = "gmn-crowd"
+    source: Literal["labels"] = "labels"
+    frozen: list[str] = field(default_factory=list)
+    softness: float = 0  # Spreads a patch's target over this many neighbouring classes.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scene_side % 64:
+            raise ValueError("scene_side must be a multiple of the patches' 64 pixels")
+
+
+@dataclass(frozen=True)
+class GcnetRecipe(Recipe):
+    architecture: str = "gcnet"
+    source: Literal["scenes", "labels"] = "scenes"
+    scene_side: int = 384
+    frozen: list[str] = field(default_factory=list)
+    trunk: TrunkName = "resnet50"
+    variant: Variant = "B4"
+    exemplars: bool = False  # GCNet+Exemplar.
+    loss: Literal["l2", "l1"] = "l2"
+    evening: float = 0  # Each error is divided by its count plus 8, to this power.
+    simulator_side: int = 512
+    frame_sides: list[int] = field(default_factory=lambda: [384, 1584, 1584])
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sides = self.frame_sides
+        if len(sides) != 3 or not 32 <= sides[0] <= sides[1] <= sides[2] <= 2048:
+            raise ValueError("frame_sides must be three rising lengths from 32 to 2048")
+        if self.simulator_side < 128 or self.simulator_side % 16:
+            raise ValueError("simulator_side must be a multiple of 16, and at least 128")
+
+
+RECIPES = {kind.architecture: kind for kind in (Recipe, GmnRecipe, CrowdRecipe, GcnetRecipe)}
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is Literal:
+        return value in get_args(kind)
+    if get_origin(kind) is list:
+        return isinstance(value, list) and all(_fits(each, *get_args(kind)) for each in value)
+    if kind in (int, float):
+        return type(value) in (int, kind) and value >= 0
+    return type(value) is kind
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return f"one of {', '.join(get_args(kind))}"
+    if get_origin(kind) is list:
+        return f"a list, each item {_describe(*get_args(kind))}"
+    return {
+        str: "text",
+        bool: "true or false",
+        int: "a whole number of at least 0",
+        float: "a number of at least 0",
+    }[kind]

@@ -7,11 +7,14 @@ import pytest
 
 from cac_edge import BackendError, Counter
 from cac_edge.evaluation import count_matches
+from cac_edge.model_file import Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.backend import Channel, maps_shape
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
+from cac_edge.runtime.tensorrt import builder, cuda
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE
 from cac_edge.runtime.tiling import run_tiled
+from tests.runtime.stand_in import Driver, TensorRT
 
 BACKENDS = GPU_BACKENDS | CPU_BACKENDS
 
@@ -94,3 +97,21 @@ def test_wrong_inputs_and_use_after_closing(backend, model):
     backend.close()
     with pytest.raises(BackendError, match="closed"):
         backend.run(frame, slots)
+
+
+@pytest.mark.parametrize("shipped", ["gmn", "gcnet"])
+@pytest.mark.parametrize("name", [*BACKENDS, "stand-in"])
+def test_the_other_models_match_the_cpu(monkeypatch, name, shipped):
+    model = Model.load(shipped)
+    if name == "stand-in":
+        trt = TensorRT("tensorrt", Driver(), model)
+        monkeypatch.setattr(builder, "import_tensorrt", lambda: trt)
+        monkeypatch.setattr(cuda, "import_driver", lambda: trt.driver)
+    try:
+        backend = BACKENDS.get(name, BACKENDS["tensorrt"])(model)
+    except BackendError as error:
+        assert name in GPU_BACKENDS
+        pytest.skip(f"{name} cannot run here: {error}")
+    assert parity.difference_from_cpu(model, backend.run) < tolerance(backend)
+    assert parity.difference_from_cpu(model, lambda *a: backend.run(*a) * 0.8) > parity.TOLERANCE
+    backend.close()

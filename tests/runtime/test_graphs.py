@@ -8,7 +8,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from cac_edge import BackendError
-from cac_edge.model_file import GRAPHS, SHIPPED, Model
+from cac_edge.model_file import SHIPPED, Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.tensorrt.backend import build_options
@@ -29,9 +29,13 @@ def options(model):
     return replace(build_options(model.spec), this_gpu_only=False)
 
 
-@pytest.mark.parametrize("name", GRAPHS)
-def test_tensorrt_rtx_builds_it(rtx, shipped, name):
-    assert len(build_plan(rtx, shipped.graph(name), options(shipped))) > 100_000
+def test_tensorrt_rtx_builds_it(rtx, shipped):
+    assert len(build_plan(rtx, shipped.graph("count_fp16"), options(shipped))) > 100_000
+
+
+@pytest.mark.parametrize("name", ["embed", "count"])
+def test_tensorrt_rtx_builds_the_fp32_graphs_too(rtx, model, name):
+    assert len(build_plan(rtx, model.graph(name), options(model))) > 100_000
 
 
 @pytest.mark.parametrize("graph", [b"hello", b"\xff" * 99])
@@ -49,12 +53,16 @@ def test_convolutions_are_fp16_and_norms_and_sums_are_fp32(shipped):
 
     assert types["frame"] == onnx.TensorProto.UINT8
     assert types_of("Conv") == {onnx.TensorProto.FLOAT16}
-    assert types_of("ReduceSum", "Sqrt", "MatMul", "Sigmoid", "MaxPool") == {onnx.TensorProto.FLOAT}
+    assert types_of("ReduceSum", "Sqrt", "Sigmoid") == {onnx.TensorProto.FLOAT}
+    if shipped.spec.name != "gmn":  # Its one product adds up nine biases.
+        weights = {tensor.name for tensor in graph.initializer}
+        products = [n for n in graph.node if n.op_type == "MatMul" and not weights & {*n.input}]
+        assert {types[node.output[0]] for node in products} == {onnx.TensorProto.FLOAT}
 
 
 @pytest.mark.parametrize("picture", ["discs", "black", "white", "harsh noise"])
 def test_fp16_has_headroom_and_agrees_with_fp32(shipped, picture):
-    frame, slots = parity.probe(shipped, 80, 80)
+    frame, slots = parity.probe(shipped, *(48, 48) if shipped.spec.name == "gmn" else (80, 80))
     frame = {
         "discs": frame,
         "black": np.zeros_like(frame),

@@ -1,32 +1,33 @@
 import json
+import os
+import socket
+import subprocess
+import sys
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cac_edge import Counter, InputError
 from cac_edge.model_file import Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.pytorch import TorchBackend
 from cac_edge.training import loop
-from cac_edge.training.batches import answer_maps
 from cac_edge.training.canvas import Canvas
 from cac_edge.training.checkpoint import Checkpoint
 from cac_edge.training.loop import Trainer
 from cac_edge.training.material import Material
 from cac_edge.training.recipe import Recipe
 from cac_edge.training.scenes import SceneMaker
-from tests.material import write_material
+from cac_edge.training.tasks.edge import answer_maps
 
 TINY = Recipe("tiny", steps=4, minutes=10, pairs=1, scene_side=96)
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory, belt):
-    return write_material(tmp_path_factory.mktemp("data"), belt)
 
 
 def test_train_export_count(run, data, belt, tmp_path):
@@ -39,20 +40,92 @@ def test_train_export_count(run, data, belt, tmp_path):
     assert counter.count(belt[0].image, boxes=belt.examples(), heatmap=True).heatmap.std() > 0
 
 
-def test_the_loss_falls(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "SAVE_EVERY_STEPS", 30)
-    monkeypatch.setattr(loop, "WARMUP_STEPS", 5)
+def logged(folder):
+    return EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("loss/centres")
+
+
+def test_the_loss_falls_and_tensorboard_shows_it(data, tmp_path):
     Trainer(replace(TINY, steps=90, pairs=2), data, tmp_path).run(0)
-    log = [json.loads(line) for line in (tmp_path / "log.jsonl").open()]
-    assert log[-1]["centres"] < 0.8 * log[0]["centres"]
+    losses = [event.value for event in logged(tmp_path)]
+    assert np.mean(losses[60:]) < 0.8 * np.mean(losses[:30])
+    summaries = (tmp_path / "log.jsonl").read_text().splitlines()
+    assert json.loads(summaries[-1])["step"] == len(losses) == 90
+
+
+TRAIN = """
+import sys, torch
+from pathlib import Path
+from cac_edge.training import loop
+loop.SAVE_EVERY_SECONDS = 0
+data, folder, steps = sys.argv[1:]
+recipe = loop.Recipe("t", int(steps), 10, pairs=1, scene_side=96)
+trainer = loop.Trainer(recipe, Path(data), Path(folder))
+trainer.run(0)
+trainer.team.disband()
+torch.save(dict(trainer.network.named_parameters()), Path(folder) / f"rank{trainer.team.rank}.pt")
+"""
+
+
+def test_a_killed_run_carries_on(data, tmp_path):
+    with subprocess.Popen([sys.executable, "-c", TRAIN, data, tmp_path, "1000"]) as process:
+        while process.poll() is None and not (tmp_path / "log.jsonl").exists():
+            time.sleep(0.05)
+        process.kill()
+    trainer = Trainer(Recipe("t", 1000, 10, pairs=1, scene_side=96), data, tmp_path)
+    reached = trainer.step
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trainer.run(0, stop)
+    assert 0 < reached == trainer.step - 1
+
+
+def test_two_processes_under_torchrun_keep_one_network(data, tmp_path):
+    (tmp_path / "train.py").write_text(TRAIN)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    on_loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    script = [tmp_path / "train.py", data, tmp_path / "two", "4"]
+    subprocess.run([*command, *script], check=True, env=on_loopback, timeout=200)
+    first, second = (torch.load(tmp_path / f"two/rank{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    assert [event.step for event in logged(tmp_path / "two")] == [1, 2, 3, 4]
+    alone = Trainer(replace(TINY, name="t"), data, tmp_path / "one")
+    alone.run(0)
+    assert not torch.allclose(alone.network.predict.weight.cpu(), first["predict.weight"])
+
+
+def test_a_checkpoint_of_format_1_resumes(data, tmp_path):
+    Trainer(TINY, data, tmp_path).run(0)
+    path = tmp_path / "checkpoint.safetensors"
+    recipe = {
+        "name": "tiny",
+        "steps": 4,
+        "minutes": 10,
+        "data": "data",
+        "pretrained": "",
+        "seed": 0,
+    }
+    recipe |= {"pairs": 1, "scene_side": 96, "real_share": 0.2, "head_rate": 2e-3}
+    recipe |= {"trunk_rate": 4e-4, "weight_decay": 0.03}
+    header = {"version": "1", "state": json.dumps({"recipe": recipe, "step": 2, "seconds": 1.0})}
+    path.write_bytes(safetensors.torch.save(safetensors.torch.load(path.read_bytes()), header))
+    trainer = Trainer(TINY, data, tmp_path)
+    assert trainer.step == 2
+    trainer.run(0)
+    assert Checkpoint.load(path).step == 4
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(data, tmp_path, monkeypatch):
     def interrupt(progress):
-        if progress > 0.6:
+        if progress >= 0.5:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "SAVE_EVERY_STEPS", 2)
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # GPUs add in any order.
     Trainer(TINY, data, tmp_path / "whole").run(0)
     with pytest.raises(KeyboardInterrupt):
@@ -81,6 +154,10 @@ def test_the_time_box_ends_a_run_with_a_checkpoint(data, tmp_path):
         ("scene_side = 100", "multiple of 16"),
         ("head_rate = nan", "head_rate"),
         ("pairs 3", "line 4"),
+        ('architecture = "yolo"', "one of edge, gmn"),
+        ('variant = "B4"', "variant is not one of the keys"),
+        ('architecture = "gcnet"\nvariant = "B5"', "one of B0"),
+        ("drops = [1, 2.5]", "a list, each item a whole number"),
     ],
 )
 def test_a_bad_recipe_names_its_fault(tmp_path, line, message):

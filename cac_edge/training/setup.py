@@ -1,0 +1,77 @@
+"""Getting a network ready to train: its first weights, and which of them may change."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from torch import nn
+
+from cac_edge.errors import InputError
+from cac_edge.model_file import Model
+from cac_edge.models import load_network
+from cac_edge.models.gmn import Gmn
+from cac_edge.models.layers import Network, convs
+from cac_edge.training.norms import measure_norms
+from cac_edge.training.pretrained import load_pretrained
+from cac_edge.training.recipe import Recipe
+from cac_edge.training.tasks import AnyTask
+
+
+def trainable_network(task: AnyTask) -> Network:
+    """A network that fits the task's checkpoints."""
+    network: Network = task.network()
+    if task.recipe.start and type(network) is Gmn:
+        network.add_adapters()
+    return network
+
+
+def start_model(recipe: Recipe, home: Path) -> Model:
+    model = Model.load(_file_or_name(recipe.start, home))
+    if model.spec.architecture != recipe.architecture:
+        raise InputError(
+            f"{recipe.start} is a {model.spec.architecture} model, not {recipe.architecture}"
+        )
+    return model
+
+
+def initialise(
+    network: Network, task: AnyTask, make_batch: Callable[[Generator], Any], home: Path
+) -> None:
+    recipe = task.recipe
+    if recipe.start:
+        start = load_network(start_model(recipe, home))
+        for layer in convs(start):
+            layer.unfold()
+        try:  # Adapters are new, and stay at zero.
+            network.load_state_dict(network.state_dict() | start.state_dict())
+        except RuntimeError as error:
+            raise InputError(f"{recipe.start} was trained with another trunk or variant") from error
+    elif recipe.pretrained:
+        load_pretrained(network, _file_or_name(recipe.pretrained, home))
+    if recipe.start or not recipe.batch_statistics:
+        published = bool(recipe.pretrained) and not recipe.start
+        network.eval()
+        norms = [n for name, n in _norms(network) if not (published and "trunk." in name)]
+        batch = make_batch(np.random.default_rng(recipe.seed))
+        measure_norms(norms, lambda: task.losses(network, batch), keep_outputs=bool(recipe.start))
+
+
+def set_modes(network: Network, recipe: Recipe) -> None:
+    network.train()
+    for _, norm in _norms(network):
+        norm.train(recipe.batch_statistics)
+    for name in recipe.frozen:
+        try:
+            network.get_submodule(name).eval().requires_grad_(False)
+        except AttributeError as error:
+            raise InputError(f"cannot freeze {name}: {error}") from error
+
+
+def _norms(network: Network) -> list[tuple[str, nn.BatchNorm2d]]:
+    return [(name, m) for name, m in network.named_modules() if isinstance(m, nn.BatchNorm2d)]
+
+
+def _file_or_name(text: str, home: Path) -> Path | str:
+    return home / text if (home / text).is_file() else text
