@@ -70,7 +70,7 @@ def cache(videos: list[Path], model: str = "gcnet"):
             )
             apart = abs(cached - fresh) / np.maximum(fresh, 1)
             print(
-                f"{video.name}: {len(fresh)} frames, mean count {fresh.mean():.0f}, apart by "
+                f"{video}: {len(fresh)} frames, mean count {fresh.mean():.0f}, apart by "
                 f"{apart.mean():.2%} on average; at most {apart.max():.1%}, "
                 f"{abs(cached - fresh).max()} objects"
             )

@@ -55,3 +55,12 @@ def test_command_line_on_one_photo(benchmark, tmp_path):
     command = [sys.executable, "-m", "cac_edge", "count", tmp_path / "photo.jpg"]
     command += [f"--box={','.join(map(str, box))}" for box in boxes]
     assert benchmark(subprocess.run, command, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(("width", "height"), [(640, 384), (1920, 1080)])
+@pytest.mark.parametrize("name", ["gmn", "gcnet"])
+def test_other_models(benchmark, name, width, height):
+    frame, boxes = scene(width, height, 48)
+    with Counter(name) as counter:
+        target = counter.embed(frame, boxes) if counter.finds_points else None
+        assert benchmark(counter.count, frame, target).count

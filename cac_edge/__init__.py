@@ -6,7 +6,7 @@ from cac_edge.exemplars import Exemplars
 from cac_edge.result import Result
 from cac_edge.stream import Stream, Tick
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BackendError",

@@ -47,7 +47,8 @@ def detect(
     if settings.method == "integral" and len(targets) > 1:
         raise InputError("method='integral' cannot share objects out; give it one target at a time")
     spec = backend.spec
-    method = settings.method or (spec.method if len(targets) == 1 else "peaks")
+    about_points = len(targets) > 1 or settings.threshold is not None
+    method = settings.method or ("peaks" if about_points else spec.method)
     size = frame.shape[1::-1]
     heatmap = np.zeros(frame.shape[:2], np.float32) if settings.heatmap else None
     found, integrals = [], []

@@ -1,6 +1,7 @@
 """The commands that make models: train, export and adapt."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -37,8 +38,9 @@ def train(
     output = folder / f"{settings.name}{SUFFIX}"
     check_outputs([output])
     import_extra("onnxscript", "train")  # Export needs it; find out before the hours of training.
+    first = os.environ.get("RANK", "0") == "0"  # Of torchrun's processes.
     with progress_bars() as bars:
-        bar = bars.add_task(f"training {printable(settings.name)}", total=1)
+        bar = bars.add_task(f"training {printable(settings.name)}", total=1, visible=first)
         model = training.run_recipe(
             settings,
             recipe.parent,

@@ -1,6 +1,9 @@
 """Labels in a text file per image: YOLO's fractions and CARPK's pixels."""
 
+import logging
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import yaml
@@ -9,6 +12,8 @@ from cac_edge.errors import InputError
 from cac_edge.labels.folder import Folder, read_bytes, read_lines
 from cac_edge.labels.labelled import LabelledImage, check_rows
 from cac_edge.media.images import image_size
+
+log = logging.getLogger(__name__)
 
 NAME_LISTS = ("classes.txt", "obj.names")
 
@@ -19,20 +24,28 @@ def read_box_files(folder: Folder) -> list[LabelledImage]:
     rows = [row for table in tables.values() for row in table.values()]
     # The majority decides, so that one bad line is reported and not taken for another format.
     is_yolo = 2 * sum(max(row[1:5]) <= 1.5 for row in rows) >= len(rows)
-    names = _class_names(folder) if files and is_yolo else {}
+    project_of = cache(partial(_nearest_project, top=folder.root.resolve().parent))
+    homes = {file.parent for file in files}
+    for file in folder.with_suffix(".txt"):
+        stray = file.parent in homes and file not in tables and file.name not in NAME_LISTS
+        if stray and file.parent != folder.root:
+            log.warning("left out %s, which has no image", file)
     labelled = []
     for file, table in tables.items():
         image = folder.image(file.stem, file, str(file))
         places = list(table)
         if is_yolo:
-            boxes = np.array([_yolo_box(*item) for item in table.items()]).reshape(-1, 4)
-            boxes = boxes * np.tile(image_size(image), 2)
+            names, poses = project_of(folder.root.resolve() / file.parent.relative_to(folder.root))
+            fractions = [_yolo_box(at, row[:5] if poses else row) for at, row in table.items()]
+            boxes = np.reshape(fractions, (-1, 4)) * np.tile(image_size(image), 2)
             classes = [names.get(int(row[0]), str(int(row[0]))) for row in table.values()]
         else:
+            if odd := [place for place, row in table.items() if row[4:] != [1]]:
+                raise InputError(f"{odd[0]}: expected fractions (YOLO), or `x1 y1 x2 y2 1` (CARPK)")
             boxes = np.array([row[:4] for row in table.values()]).reshape(-1, 4)
             # CARPK's corners name pixels, so a few boxes on its borders have no width.
             boxes[:, 2:] += boxes[:, 2:] == boxes[:, :2]
-            classes = [f"{row[4]:g}" for row in table.values()]
+            classes = []
         check_rows(boxes, image, places)
         labelled.append(LabelledImage.of(image, boxes, classes))
     return labelled
@@ -50,7 +63,7 @@ def _read_numbers(file: Path) -> dict[str, list[float]]:
                 row = []
             if len(row) < 5 or not np.isfinite(row).all():
                 raise InputError(
-                    f"{place}: expected `class x y width height` (YOLO) or `x1 y1 x2 y2 class` "
+                    f"{place}: expected `class x y width height` (YOLO) or `x1 y1 x2 y2 1` "
                     f"(CARPK), not {line[:60]!r}"
                 )
     return table
@@ -69,16 +82,29 @@ def _yolo_box(place: str, row: list[float]) -> np.ndarray:
     return np.hstack([corners.min(axis=0), corners.max(axis=0)])
 
 
-def _class_names(folder: Folder) -> dict[int, str]:
-    for file in folder.files:
-        if file.name in NAME_LISTS:
-            return dict(enumerate(line.strip() for line in read_lines(file)))
-    for file in folder.with_suffix(".yaml", ".yml"):
-        try:
-            settings = yaml.safe_load(read_bytes(file))
-        except yaml.YAMLError as error:
-            raise InputError(f"cannot read {file}: {error}") from error
-        if isinstance(settings, dict) and isinstance(names := settings.get("names"), list | dict):
-            pairs = names.items() if isinstance(names, dict) else enumerate(names)
-            return {number: str(name) for number, name in pairs}
-    return {}
+class _Project(NamedTuple):
+    names: dict[int, str]
+    poses: bool = False  # Keypoints follow each box, and would pass for a polygon.
+
+
+def _nearest_project(here: Path, top: Path) -> _Project:
+    """What the class list or Ultralytics' YAML file in or above a folder of labels says."""
+    for place in (here, *here.parents):
+        for file in sorted([*place.glob("*.yaml"), *place.glob("*.yml")]):
+            try:
+                settings = yaml.safe_load(read_bytes(file))
+            except yaml.YAMLError as error:
+                if b"names:" in read_bytes(file):
+                    raise InputError(f"cannot read {file}: {error}") from error
+                continue
+            if isinstance(settings, dict) and isinstance(
+                names := settings.get("names"), list | dict
+            ):
+                pairs = names.items() if isinstance(names, dict) else enumerate(names)
+                return _Project({n: str(name) for n, name in pairs}, "kpt_shape" in settings)
+        for file in (place / name for name in NAME_LISTS):
+            if file.is_file():
+                return _Project(dict(enumerate(line.strip() for line in read_lines(file))))
+        if place == top:
+            break
+    return _Project({})

@@ -21,7 +21,11 @@ def read_mat_files(folder: Folder) -> list[LabelledImage]:
     labelled = []
     for file in folder.with_suffix(".mat"):
         image = folder.image(re.sub(r"^GT_|_ann$", "", file.stem), file, str(file))
-        labelled.append(LabelledImage.of(image, _mat_points(file)))
+        points, size = _mat_points(file), image_size(image)
+        # The published files have a few strays.
+        if (abs(points / size - 0.5) > 0.52).any(axis=1).sum() > 0.05 * len(points):
+            raise InputError(f"{file}: its points lie outside {image}, which may have been resized")
+        labelled.append(LabelledImage.of(image, points))
     return labelled
 
 
@@ -47,11 +51,13 @@ def read_dot_images(folder: Folder) -> list[LabelledImage]:
     """`001dots.png` beside `001cell.png` or `001.png`, or `dots/001.png`."""
     dotted = [path for path in folder.images if _holds_dots(path.relative_to(folder.root))]
     photos = Folder(folder.root, sorted(set(folder.images) - set(dotted)))
+    cells = {file: re.sub("dots?$", "cell", file.stem, flags=re.IGNORECASE) for file in dotted}
+    names = {f: c if photos.named(c) else DOTS_ENDING.sub("", f.stem) for f, c in cells.items()}
+    if not any(photos.named(name) for name in names.values()):
+        return []  # They are photos that happen to have such names.
     labelled = []
-    for file in dotted:
-        stem = DOTS_ENDING.sub("", file.stem)
-        cell = re.sub("dots?$", "cell", file.stem, flags=re.IGNORECASE)
-        image = photos.image(cell if photos.named(cell) else stem, file, str(file))
+    for file, name in names.items():
+        image = photos.image(name, file, str(file))
         if (size := image_size(file)) != image_size(image):
             raise InputError(f"{file} is {size[0]}x{size[1]}, which is not the size of {image}")
         labelled.append(LabelledImage.of(image, _dots(file)))
@@ -66,7 +72,8 @@ def _dots(file: Path) -> np.ndarray:
     image = read_image(file)
     ground = np.median(image[::4, ::4], axis=(0, 1))
     contrast = cv2.absdiff(image, np.full_like(image, ground)).max(axis=2)
-    marked = contrast > contrast.max() // 3
+    lossy = file.suffix.lower() in (".jpg", ".jpeg", ".webp")
+    marked = contrast > (contrast.max() // 3 if lossy else 0)
     if marked.mean() > MOST_DOTTED_SHARE or np.median(contrast) > 8:
         raise InputError(f"{file} should be plain, with one small dot per object")
     _, _, shapes, middles = cv2.connectedComponentsWithStats(marked.view(np.uint8))

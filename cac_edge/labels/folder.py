@@ -11,6 +11,12 @@ from cac_edge.media.images import IMAGE_SUFFIXES, natural_key
 
 MAX_FILES = 2_000_000
 MAX_LABEL_BYTES = 2**30
+SPLIT_FOLDER = re.compile(r"(train|val|test)(ing|id|idation|_data|\d*)")
+ROLE_FOLDERS = {"images", "labels", "annotations", "ground_truth", "ground-truth", "dots"}
+
+
+class NotLabelsError(InputError):
+    """A file that may be about something else, and is an error only if nothing else has labels."""
 
 
 class Folder:
@@ -19,9 +25,11 @@ class Folder:
         self.files = _walk(root) if files is None else files
         self.images = [path for path in self.files if path.suffix.lower() in IMAGE_SUFFIXES]
         self._named: dict[str, list[Path]] = defaultdict(list)
+        self._beside: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for image in self.images:
             for name in (image.name, image.stem):
                 self._named[_key(name)].append(image)
+                self._beside[(*_home(image), _key(name))].append(image)
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -32,7 +40,11 @@ class Folder:
 
     def image(self, name: str, label_file: Path, place: str) -> Path:
         """Tools save names with the folders of another machine, so those only settle a tie."""
-        candidates = self.named(name)
+        candidates = self._beside.get((*_home(label_file), _key(name))) or self.named(name)
+        if split := self._split_of(label_file):  # Another split's image may share the name.
+            candidates = [each for each in candidates if self._split_of(each) in (None, split)]
+        if len(candidates) == 1:
+            return candidates[0]
         if not candidates:
             raise InputError(f"{place}: there is no image {name!r} in {self.root}")
         given = PureWindowsPath(name)
@@ -51,6 +63,11 @@ class Folder:
         if others and likeness(others[0]) == likeness(best):
             raise InputError(f"{place}: {name!r} could be {best} or {others[0]}; rename one")
         return best
+
+    def _split_of(self, path: Path) -> str | None:
+        below = path.absolute().parent.parts[len(self.root.absolute().parts) :]
+        matches = (SPLIT_FOLDER.fullmatch(part.lower()) for part in below)
+        return next((match[1] for match in matches if match), None)
 
 
 def read_bytes(file: Path) -> bytes:
@@ -84,6 +101,11 @@ def _walk(root: Path) -> list[Path]:
         if len(files) > MAX_FILES:
             raise InputError(f"{root} holds over {MAX_FILES:,} files; give the data's own folder")
     return sorted(files, key=natural_key)
+
+
+def _home(path: Path) -> list[str]:
+    """Equal for `a/images/train/1.jpg` and `a/labels/train/1.txt`."""
+    return [part for part in path.parent.parts if part.lower() not in ROLE_FOLDERS]
 
 
 def _key(name: str) -> str:

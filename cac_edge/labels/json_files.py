@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cac_edge.errors import InputError
-from cac_edge.labels.folder import Folder, read_bytes
+from cac_edge.labels.folder import Folder, NotLabelsError, read_bytes
 from cac_edge.labels.labelled import LabelledImage, check_rows
 from cac_edge.media.images import image_size
 
@@ -25,7 +26,9 @@ def load_json(file: Path) -> Any:
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"cannot read {file}: {error}") from error
+        telling = file.name == FSC_FILE or re.search(rb'"(bbox|points|images)"', content)
+        kind = InputError if telling else NotLabelsError
+        raise kind(f"cannot read {file}: {error}") from error
 
 
 def holds_labels(file: Path) -> bool:
@@ -47,7 +50,9 @@ def read_json(file: Path, folder: Folder) -> list[LabelledImage]:
 def _format(file: Path, content: Any) -> Literal["coco", "fsc"] | None:
     if isinstance(content, dict):
         if "annotations" in content or "images" in content:
-            return "coco"
+            first = content.get("annotations")
+            first = first[0] if isinstance(first, list) and first else None
+            return None if isinstance(first, dict) and "caption" in first else "coco"
         described = any(isinstance(v, dict) and "points" in v for v in content.values())
         if described or (content and file.name == FSC_FILE):
             return "fsc"

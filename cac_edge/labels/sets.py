@@ -9,17 +9,16 @@ from pathlib import Path
 from cac_edge.errors import InputError
 from cac_edge.labels.box_files import read_box_files
 from cac_edge.labels.dot_files import read_dot_images, read_mat_files
-from cac_edge.labels.folder import Folder, read_lines
-from cac_edge.labels.json_files import FSC_FILE, holds_labels, load_json, read_json
+from cac_edge.labels.folder import Folder, NotLabelsError
+from cac_edge.labels.json_files import FSC_FILE, holds_labels, read_json
 from cac_edge.labels.labelled import LabelledImage
+from cac_edge.labels.splits import published_splits
 from cac_edge.labels.tables import read_table
 
 log = logging.getLogger(__name__)
 
 Sets = dict[str, list[LabelledImage]]
 TABLE_SUFFIXES = (".csv", ".tsv")
-FSC_SPLITS = "Train_Test_Val_FSC_147.json"
-CARPK_SPLITS = "ImageSets"
 
 
 def read_sets(data: Path, classes: Sequence[str] = ()) -> Sets:
@@ -27,20 +26,23 @@ def read_sets(data: Path, classes: Sequence[str] = ()) -> Sets:
     if not data.exists():
         raise InputError(f"there is no folder or label file {data}")
     folder = Folder(data if data.is_dir() else data.parent)
-    if not folder.images and not data.is_dir():  # COCO keeps its files in a folder of their own.
+    if not data.is_dir() and (not folder.images or data.parent.name.lower() == "annotations"):
+        # COCO keeps its files in a folder of their own.
         folder = Folder(data.absolute().parent.parent)
     if not (sets := _read(data, folder)):
         raise InputError(
             f"found no labels in {data}; expected COCO, YOLO, FSC-147, CARPK, dot images, "
             "ShanghaiTech .mat or CSV, beside their images"
         )
-    return _of_classes(_split(sets, folder) or sets, classes, data)
+    return _of_classes(published_splits(sets, folder) or sets, classes, data)
 
 
 def pick_sets(sets: Sets, names: Sequence[str]) -> list[LabelledImage]:
     """The images of the named sets. With several to choose from, one might be the user's test."""
     if not {*names} <= {*sets} or (not names and len(sets) > 1):
-        raise InputError(f"the data has the sets {', '.join(sets)}; choose with --set NAME")
+        raise InputError(
+            f"the data has the sets {', '.join(sets)}; choose with --set NAME or `sets`"
+        )
     return [image for name in dict.fromkeys(names or sets) for image in sets[name]]
 
 
@@ -58,9 +60,20 @@ def _read(data: Path, folder: Folder) -> Sets:
         suffix = data.suffix.lower()
         if suffix not in (".json", *TABLE_SUFFIXES):
             raise InputError(f"{data} is not a JSON or CSV file; give the folder that holds it")
-        return _by_file([data], read_json if suffix == ".json" else read_table, folder)
-    named = list(data.glob(FSC_FILE)) or sorted(data.glob(f"*/{FSC_FILE}"))
-    if sets := _by_file(named or folder.with_suffix(".json"), read_json, folder):
+        images = (read_json if suffix == ".json" else read_table)(data, folder)
+        return {data.absolute().parent.name: images} if images else {}
+    skipped: list[NotLabelsError] = []
+    sets = _read_first_format(folder, skipped)
+    if skipped and not sets:
+        raise skipped[0]
+    for error in skipped:
+        log.warning("left out a file: %s", error)
+    return sets
+
+
+def _read_first_format(folder: Folder, skipped: list[NotLabelsError]) -> Sets:
+    json_files = list(folder.root.glob(FSC_FILE)) or folder.with_suffix(".json")
+    if sets := _by_file(json_files, read_json, folder, skipped):
         return sets
     for read in (read_box_files, read_mat_files, read_dot_images):
         if images := read(folder):
@@ -68,13 +81,22 @@ def _read(data: Path, folder: Folder) -> Sets:
     tables = folder.with_suffix(*TABLE_SUFFIXES)
     if own := [file for file in tables if folder.named(file.stem)]:
         return _by_folder([i for file in own for i in read_table(file, folder)], folder, warn=True)
-    return _by_file(tables, read_table, folder)
+    return _by_file(tables, read_table, folder, skipped)
 
 
 def _by_file(
-    files: list[Path], read: Callable[[Path, Folder], list[LabelledImage]], folder: Folder
+    files: list[Path],
+    read: Callable[[Path, Folder], list[LabelledImage]],
+    folder: Folder,
+    skipped: list[NotLabelsError],
 ) -> Sets:
-    found = {file: images for file in files if (images := read(file, folder))}
+    found = {}
+    for file in files:
+        try:
+            if images := read(file, folder):
+                found[file] = images
+        except NotLabelsError as error:
+            skipped.append(error)
     names = [file.absolute().parent.name for file in found]
     if len({*names}) < len(names):
         names = [file.relative_to(folder.root).with_suffix("").as_posix() for file in found]
@@ -100,23 +122,6 @@ def _by_folder(images: list[LabelledImage], folder: Folder, warn: bool) -> Sets:
         name = "/".join(part for part in parts if part.lower() != "images")
         sets[name or folder.root.resolve().name].append(image)
     return dict(sets)
-
-
-def _split(sets: Sets, folder: Folder) -> Sets:
-    """The published splits of FSC-147 and CARPK, where their lists are present."""
-    lists = {
-        f.stem: read_lines(f) for f in folder.with_suffix(".txt") if f.parent.name == CARPK_SPLITS
-    }
-    if (file := folder.root / FSC_SPLITS).is_file():
-        lists = load_json(file)
-        if not isinstance(lists, dict) or not all(isinstance(v, list) for v in lists.values()):
-            raise InputError(f"{file} must map each split's name to a list of images")
-    images = {n: i for each in sets.values() for i in each for n in (i.path.name, i.path.stem)}
-    splits = {
-        split: [images[key] for name in names if (key := str(name).strip()) in images]
-        for split, names in lists.items()
-    }
-    return {split: members for split, members in splits.items() if members}
 
 
 def _of_classes(sets: Sets, wanted: Sequence[str], data: Path) -> Sets:

@@ -15,12 +15,12 @@ from cac_edge.training.export import export
 from cac_edge.training.loop import Trainer
 from cac_edge.training.photos import object_size_of
 from cac_edge.training.recipe import Recipe
-from cac_edge.training.sources import hold_back
+from cac_edge.training.sources import check_held_back, hold_back
 
 # With fewer images than this, those held back are too precious to leave out of the final model.
 FEW_IMAGES = 10
 MOST_ENLARGEMENT = 2.4  # Beyond it GMN only spends time on interpolated pixels.
-USUAL_THRESHOLD = 0.38  # An adapted model is surer than a general one.
+USUAL_THRESHOLD = 0.36  # An adapted model is surer than a general one.
 STEPS_PER_IMAGE = 300
 
 
@@ -45,10 +45,7 @@ def adapt(
     base = Model.load(start)
     check_adaptable(base.spec)
     training, held_back = (list(images), list(validation)) if validation else hold_back(images)
-    if shared := {i.path.resolve() for i in training} & {i.path.resolve() for i in held_back}:
-        raise InputError(f"{min(shared)} is among both the training and the held-back images")
-    if not any(image.count for image in held_back):
-        raise InputError("none of the held-back images has a labelled object")
+    check_held_back(training, held_back)
     retrain = not validation and len(images) < FEW_IMAGES
     runs = 1 + retrain
     recipe = adaptation_recipe(base.spec, start, name, images, minutes / runs)
@@ -85,7 +82,7 @@ def adaptation_recipe(
         weight_decay=0,
         batch_statistics=False,
         variety=min(3 / len(images), 1),
-        empty_weight=40,
+        empty_weight=50,
         count_weight=0.5,
         head_rate=1e-3,
         trunk_rate=4e-4,
@@ -102,8 +99,8 @@ def adaptation_recipe(
         "most_examples": 3,
         "centre_weight": 0,
         "sampled_share": 1,
-        "head_rate": 5e-3,
-        "trunk_rate": 2e-3,
+        "head_rate": 2e-3,
+        "trunk_rate": 6e-4,
         "frozen": [],
     }
     return Recipe.of(vars(shared) | settings | spec.options)

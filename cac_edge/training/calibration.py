@@ -78,9 +78,9 @@ def read(model: Model, cases: Iterable[Case]) -> Readings:
 
 
 def best_threshold(readings: Readings) -> int:
-    """The position of the best F1. On few images that is a plateau, whose middle is safest."""
-    both = readings.counted.sum(axis=0) + readings.true.sum()
-    f1 = 2 * readings.matched.sum(axis=0) / np.maximum(both, 1)
+    """The position of the best mean F1. On few images that is a plateau, whose middle is safest."""
+    both = readings.counted + readings.true[:, None]
+    f1 = np.where(both > 0, 2 * readings.matched / np.maximum(both, 1), 1).mean(axis=0)
     return int(np.median(np.flatnonzero(f1 >= f1.max() - F1_TOLERANCE)))
 
 
@@ -99,7 +99,9 @@ def generated_cases(source: PairSource, number: int, seed: int) -> Iterator[Case
     for index in range(number):
         rng = np.random.default_rng([seed, index, 1])  # No training batch has a third number.
         pair = questions.labelled_pair(rng, source)
-        asked, reference, kind = questions.choose_questions(rng, pair, source.own_examples)[0]
+        # Every other case asks for the lesser kind, which is sparse or absent.
+        chosen = questions.choose_questions(rng, pair, source.own_examples)
+        asked, reference, kind = chosen[2 * (index % 2)]
         image = pair[reference].image
         boxes = questions.choose_examples(rng, pair[reference], kind, source.object_size, 3)
         boxes[:, :2] = boxes[:, :2].clip(0, len(image) - 2)

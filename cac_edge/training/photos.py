@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import cv2
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.random import Generator
 
 from cac_edge.boxes import centres, mean_size
@@ -16,7 +16,9 @@ from cac_edge.media.images import read_image
 from cac_edge.scaling import resize
 from cac_edge.training import effects
 from cac_edge.training.canvas import GREY, Scene
-from cac_edge.training.ground import strange_ground, without_objects
+from cac_edge.training.ground import strange_ground, transplant, without_objects
+
+CACHE_BYTES = 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +45,12 @@ class PhotoPairs:
         ]
 
     def pair(self, rng: Generator) -> list[Scene]:
-        first, second = (self._photos[i] for i in rng.integers(len(self._photos), size=2))
-        if rng.random() >= self.variety / 2:
-            return [self._scene(rng, first), self._scene(rng, second)]
-        bare = _ground(second, self.object_size)
-        ground = strange_ground(rng, bare, self.side, self.object_size)
-        empty = Scene(ground, np.zeros((0, 4), np.float32), np.zeros(0, int), np.zeros(0))
-        return [self._scene(rng, first), empty]
+        return [self._scene(rng, self._photos[i]) for i in rng.integers(len(self._photos), size=2)]
 
     def _scene(self, rng: Generator, photo: _Photo) -> Scene:
-        size = photo.size
-        image, factors = shrunk(photo.path, min(self.object_size / size, 1))
+        # Frames are scaled by a few examples, which need not be typical.
+        size = mean_size(rng.choice(photo.boxes, 3)) if len(photo.boxes) else photo.size
+        image, factors = shrunk(photo.path, min(self.object_size / photo.size, 1))
         boxes = photo.boxes * np.tile(factors, 2)
         scale = (
             self.object_size
@@ -76,7 +73,12 @@ class PhotoPairs:
         moved = np.hstack([points - halves, points + halves])[inside].astype(np.float32)
         shown = np.minimum(moved[:, 2:], self.side) - np.maximum(moved[:, :2], 0)
         visible = (shown / halves[inside] / 2).prod(axis=1)
-        return Scene(relit(rng, crop, self.variety / 2), moved, np.zeros(len(moved), int), visible)
+        if rng.random() < 0.35 * self.variety:
+            bare = _ground(photo, self.object_size)
+            crop = transplant(crop, moved, strange_ground(rng, bare, self.side, self.object_size))
+        return Scene(
+            relit(rng, crop, 0.7 * self.variety), moved, np.zeros(len(moved), int), visible
+        )
 
 
 def object_size_of(photos: Sequence[LabelledImage]) -> float:
@@ -106,18 +108,20 @@ def relit(rng: Generator, image: np.ndarray, share: float) -> np.ndarray:
     """Sometimes another day's light and camera. Hues stay, since they may mark the target."""
     if rng.random() >= share:
         return image
-    saturation, haze = rng.uniform(0.6, 1.3), rng.uniform(-0.2, 0.2)
-    mix = (saturation * np.eye(3) + (1 - saturation) / 3) * np.exp(rng.normal(0, 0.05, (3, 1)))
+    saturation, haze = rng.uniform(0.6, 1.4), rng.uniform(-0.6, 0.35)
+    mix = (saturation * np.eye(3) + (1 - saturation) / 3) * np.exp(
+        rng.normal(rng.normal(0, 0.2), 0.05, (3, 1))
+    )
     colours = np.column_stack([mix * (1 - haze), np.full(3, haze * image.mean() / 255)])
     return effects.photograph(rng, image.astype(np.float32) / 255, colours)
 
 
-@lru_cache(maxsize=256)
+@cached(LRUCache(CACHE_BYTES, getsizeof=lambda pair: pair[0].nbytes))
 def shrunk(path: Path, scale: float) -> tuple[np.ndarray, np.ndarray]:
     return resize(read_image(path), scale)
 
 
-@lru_cache(maxsize=64)
+@cached(LRUCache(CACHE_BYTES // 4, getsizeof=lambda image: image.nbytes))
 def _ground(photo: _Photo, object_size: float) -> np.ndarray:
     image, factors = shrunk(photo.path, min(object_size / photo.size, 1))
     return without_objects(image, photo.boxes * np.tile(factors, 2))

@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 import tomlkit
 
-from cac_edge.errors import InputError
+from cac_edge.errors import InputError, ModelError
+from cac_edge.model_file import Model
 from cac_edge.models.gcnet import TrunkName, Variant
 from cac_edge.models.gmn import Pooling
 
@@ -70,7 +71,8 @@ class Recipe:
     @staticmethod
     def load(path: Path) -> "Recipe":
         try:
-            return Recipe.of(tomlkit.parse(path.read_text("utf-8-sig")).unwrap())
+            settings = tomlkit.parse(path.read_text("utf-8-sig")).unwrap()
+            return Recipe.of(_inherited(Recipe.of(settings), path.parent) | settings)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the recipe {path}: {error}") from error
 
@@ -125,6 +127,7 @@ class GcnetRecipe(Recipe):
     exemplars: bool = False  # GCNet+Exemplar.
     loss: Literal["l2", "l1"] = "l2"
     evening: float = 0  # Each error is divided by its count plus 8, to this power.
+    steadiness: float = 0  # Weighs a loss on how the count changes with slightly stale tokens.
     simulator_side: int = 512
     frame_sides: list[int] = field(default_factory=lambda: [384, 1584, 1584])
 
@@ -138,6 +141,24 @@ class GcnetRecipe(Recipe):
 
 
 RECIPES = {kind.architecture: kind for kind in (Recipe, GmnRecipe, CrowdRecipe, GcnetRecipe)}
+
+
+def file_or_name(text: str, home: Path) -> Path | str:
+    return home / text if (home / text).is_file() else text
+
+
+def _inherited(recipe: Recipe, home: Path) -> dict[str, Any]:
+    """What a recipe leaves out stays as its `start` model was trained."""
+    try:
+        spec = Model.load(file_or_name(recipe.start, home)).spec
+    except ModelError:  # There is none, or the run will say what is wrong with it.
+        return {}
+    sizes = {
+        "gmn": {"object_size": spec.object_size},
+        "gcnet": {"simulator_side": spec.crop_side, "frame_sides": spec.frame_sides},
+    }
+    same = spec.architecture == recipe.architecture
+    return spec.options | sizes.get(spec.architecture, {}) if same else {}
 
 
 def _fits(value: Any, kind: Any) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from cac_edge.errors import InputError
 from cac_edge.labels import LabelledImage, pick_sets, read_sets
 from cac_edge.model_file import Model
 from cac_edge.sizing import need_points, sized
@@ -11,7 +12,7 @@ from cac_edge.training import calibration
 from cac_edge.training.export import export
 from cac_edge.training.loop import Trainer
 from cac_edge.training.recipe import GmnRecipe, Recipe
-from cac_edge.training.sources import Data, hold_back, open_pairs
+from cac_edge.training.sources import Data, check_held_back, hold_back, open_pairs
 from cac_edge.training.tasks import task_for
 
 VALIDATION_SCENE_SIZES = 10  # Generated validation scenes are this many objects across.
@@ -51,6 +52,10 @@ def _open_data(recipe: Recipe, home: Path, data: Path) -> tuple[Data, list[Label
     """What to train on, and the labelled images that choose the threshold."""
     sets = read_sets(data, recipe.classes) if recipe.source == "labels" else {}
     if not task_for(recipe).spec().finds_points:
+        if recipe.validation:
+            raise InputError(
+                f"{recipe.architecture} has no threshold to choose; remove `validation`"
+            )
         if not sets:
             return data, []
         images = pick_sets(sets, recipe.sets)
@@ -61,8 +66,10 @@ def _open_data(recipe: Recipe, home: Path, data: Path) -> tuple[Data, list[Label
     validation = sets.pop(recipe.validation, []) if len(sets) > 1 else []
     if recipe.validation and not validation:
         validation = pick_sets(read_sets(home / recipe.validation, recipe.classes), [])
+    training = pick_sets(sets, recipe.sets)
+    if validation:
+        check_held_back(training, validation)
     if not sets:
         return data, sized(validation, recipe.label_size)
-    training = pick_sets(sets, recipe.sets)
     both = sized([*training, *validation], recipe.label_size)
     return (both[: len(training)], both[len(training) :]) if validation else hold_back(both)

@@ -38,12 +38,14 @@ class Style:
     most_strangers: int
     clutter: float
     plainness: tuple[float, ...]  # Of the ground: textured, faint, plain.
+    camouflage: float = 0  # The ground has the objects' colour, as between those of a deep heap.
 
 
 # Examples say what to count, so much else can be in the picture.
 BUSY = Style((0.25, 0.1, 0.25, 0.15, 0.25), 0.6, 4, 0.45, (0.55, 0.15, 0.3))
-# With no examples, one kind must plainly be the subject.
-ONE_SUBJECT = Style((0.1, 0.16, 0.33, 0.05, 0.36), 0.05, 1, 0.25, (0.5, 0.15, 0.35))
+# With no examples, one kind must plainly be the subject. Textures such as gravel are repeating
+# things too, and counting them as nothing teaches that photographed objects do not count.
+ONE_SUBJECT = Style((0.06, 0.16, 0.38, 0.04, 0.36), 0.05, 1, 0.15, (0.15, 0.35, 0.5), 0.35)
 
 
 class SceneMaker:
@@ -85,7 +87,12 @@ class SceneMaker:
         ]
         ground = self._ground(rng)
         for _ in range(2):
-            canvas = Canvas(rng, self._background(rng, ground))
+            background = self._background(rng, ground)
+            if self.style.camouflage and rng.random() < self.style.camouflage:
+                *colour, cover = cv2.mean(cast[0].sprites[0])
+                shade = np.float32(rng.uniform(0.3, 0.9) / max(cover, 0.01))
+                background = 0.2 * background + shade * np.array(colour, np.float32)
+            canvas = Canvas(rng, background)
             for stranger in strangers:
                 places = layouts.sparse(rng, stranger, self.side)[: rng.integers(1, 5)]
                 self._lay(rng, canvas, stranger, places, UNLABELLED, scale=1)

@@ -15,7 +15,7 @@ from cac_edge.models.gmn import Gmn
 from cac_edge.models.layers import Network, convs
 from cac_edge.training.norms import measure_norms
 from cac_edge.training.pretrained import load_pretrained
-from cac_edge.training.recipe import Recipe
+from cac_edge.training.recipe import Recipe, file_or_name
 from cac_edge.training.tasks import AnyTask
 
 
@@ -28,7 +28,7 @@ def trainable_network(task: AnyTask) -> Network:
 
 
 def start_model(recipe: Recipe, home: Path) -> Model:
-    model = Model.load(_file_or_name(recipe.start, home))
+    model = Model.load(file_or_name(recipe.start, home))
     if model.spec.architecture != recipe.architecture:
         raise InputError(
             f"{recipe.start} is a {model.spec.architecture} model, not {recipe.architecture}"
@@ -49,7 +49,7 @@ def initialise(
         except RuntimeError as error:
             raise InputError(f"{recipe.start} was trained with another trunk or variant") from error
     elif recipe.pretrained:
-        load_pretrained(network, _file_or_name(recipe.pretrained, home))
+        load_pretrained(network, file_or_name(recipe.pretrained, home))
     if recipe.start or not recipe.batch_statistics:
         published = bool(recipe.pretrained) and not recipe.start
         network.eval()
@@ -71,7 +71,3 @@ def set_modes(network: Network, recipe: Recipe) -> None:
 
 def _norms(network: Network) -> list[tuple[str, nn.BatchNorm2d]]:
     return [(name, m) for name, m in network.named_modules() if isinstance(m, nn.BatchNorm2d)]
-
-
-def _file_or_name(text: str, home: Path) -> Path | str:
-    return home / text if (home / text).is_file() else text

@@ -31,3 +31,10 @@ def hold_back(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], lis
     held = with_objects[min(len(with_objects) // 2, 2) :: 5]
     paths = {image.path for image in held}
     return [image for image in images if image.path not in paths], held
+
+
+def check_held_back(training: Sequence[LabelledImage], held: Sequence[LabelledImage]) -> None:
+    if shared := {i.path.resolve() for i in training} & {i.path.resolve() for i in held}:
+        raise InputError(f"{min(shared)} is among both the training and the held-back images")
+    if not any(image.count for image in held):
+        raise InputError("none of the held-back images has a labelled object")

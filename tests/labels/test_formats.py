@@ -216,6 +216,8 @@ def test_splits_stay_apart(tmp_path, files, images):
         ("p.csv", "image,x,y\nb.jpg,5,5", "line 2.*'b.jpg'"),
         ("p.csv", "image;count\na.jpg;1.000", "line 2.*plain digits"),
         ("p.csv", "image,count\na.jpg,1\na.jpg,2", "line 3.*already"),
+        ("p.csv", "image,x,y,width,height\na.jpg,5,5,9,9", "line 1.*corner"),
+        ("a.txt", "0 10 20 30 40", "line 1.*CARPK"),
         ("p.csv", "what,where\n1,2", "line 1.*headings"),
     ],
 )
@@ -245,3 +247,39 @@ def test_points_get_examples_that_stand_alone(tmp_path):
     write(tmp_path, {"p.csv": "image,x,y\n" + lines("a.jpg,{},{}", rows)})
     (image,) = with_size(pick_sets(read_sets(tmp_path), []), 10)
     assert image.examples[0].tolist() == [95, 35, 105, 45]
+
+
+def counts(folder, classes=()):
+    return {name: [i.count for i in each] for name, each in read_sets(folder, classes).items()}
+
+
+def test_each_kit_of_carpk_has_its_own_splits(tmp_path):
+    files = {f"{kit}/ImageSets/train.txt": "a" for kit in "pq"}
+    files |= {"p/Annotations/a.txt": "1 1 9 9 1", "q/Annotations/a.txt": ""}
+    write(tmp_path, files, ["p/Images/a.jpg", "q/Images/a.jpg"])
+    assert counts(tmp_path) == {"p/train": [1], "q/train": [0]}
+
+
+def test_each_yolo_folder_uses_the_nearest_class_list(tmp_path):
+    files = {"p/classes.txt": "sheep\ncow", "data.yaml": "names: [cow, sheep]\nkpt_shape: [2, 2]"}
+    files |= {"p/a.txt": YOLO, "q/a.txt": "1 .5 .5 .2 .2 .1 .1 .2 .2"}
+    write(tmp_path, files, ["p/a.jpg", "q/a.jpg"])
+    assert counts(tmp_path, ["sheep"]) == {"p": [3], "q": [1]}
+    assert read_sets(tmp_path / "q", ["sheep"])["q"][0].points.tolist() == [[80, 40]]
+
+
+def test_a_label_never_takes_an_image_of_another_split(tmp_path):
+    write(tmp_path, {"train/labels/a.txt": YOLO}, ["test/images/a.jpg"])
+    with pytest.raises(InputError, match="no image"):
+        read_sets(tmp_path)
+
+
+def test_files_about_other_things_do_not_get_in_the_way(tmp_path):
+    files = {"Results.csv": " ,Label,X,Y\n1,a.jpg,5,5\n2,polka_dots.jpg,6,6", "log.csv": "t,v\n1,2"}
+    files |= {"notes.json": "{}\n{}", "captions.json": {"annotations": [{"caption": "a"}]}}
+    assert counts(write(tmp_path, files, ["a.jpg", "polka_dots.jpg"])) == {tmp_path.name: [1, 1]}
+
+
+def test_a_csv_per_image_may_be_empty(tmp_path):
+    write(tmp_path, {"a.csv": "x,y\n5,5", "b.csv": "x,y", "c.csv": ""}, ["a.jpg", "b.jpg", "c.jpg"])
+    assert counts(tmp_path) == {tmp_path.name: [1, 0, 0]}

@@ -95,3 +95,10 @@ def test_both_trunks_take_a_swav_file_and_a_pickle_is_refused(tmp_path):
     torch.save(published, tmp_path / "swav.pth.tar")
     with pytest.raises(ModelError, match="pickle"):
         load_pretrained(network, tmp_path / "swav.pth.tar")
+
+
+def test_a_recipe_inherits_what_its_start_model_was_trained_with(tmp_path):
+    text = 'name = "t"\narchitecture = "gmn"\nsteps = 1\nminutes = 1\nstart = "gmn"\nsigma = 3'
+    (tmp_path / "t.toml").write_text(text)
+    spec, start = task_for(Recipe.load(tmp_path / "t.toml")).spec(), Model.load("gmn").spec
+    assert (spec.object_size, spec.options) == (start.object_size, start.options | {"sigma": 3})

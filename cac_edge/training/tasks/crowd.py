@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     exemplars: Tensor  # One patch per class.
     people: Tensor  # Per patch of the images.
     classes: Tensor
+    typical: Tensor  # Per image: whether it was drawn evenly, and not for its class.
 
 
 class Patches:
@@ -108,21 +109,24 @@ class CrowdTask(Task[CrowdRecipe, GmnCrowd, Batch]):
         apart = batch.classes.flatten()[:, None] - torch.arange(CLASSES, device=patches.device)
         wanted = torch.exp(-0.5 * (apart / max(self.recipe.softness, 1e-3)) ** 2)
         loss = ((network.responses(patches, vectors) - wanted) ** 2).mean()
-        if network.training:
-            _remember_classes(network, patches, vectors, batch.people.flatten())
+        if network.training and batch.typical.any():  # The others would inflate every class.
+            people = batch.people[batch.typical].flatten()
+            _remember_classes(network, patches[batch.typical], vectors, people)
         return {"match": loss}
 
     def _batch(self, patches: Patches, rng: Generator) -> Batch:
         side = self.recipe.scene_side
-        images, people = [], []
+        images, people, typical = [], [], []
         for _ in range(2 * self.recipe.pairs):
             # Full patches are rare, and hold most of the people.
             wanted = int(rng.integers(CLASSES)) if rng.random() < 0.3 else None
             image, points = patches.crop(rng, wanted, side, np.exp(rng.normal(0, 0.15)))
+            typical.append(wanted is None)
             images.append(relit(rng, image, self.recipe.variety / 2))
             people.append(people_per_patch(points, side, side))
         exemplars = [patches.crop(rng, each, PATCH_SIDE, 1)[0] for each in range(CLASSES)]
-        return Batch(*stacked([images, exemplars, people, [*map(patches.classify, people)]]))
+        classes = [patches.classify(each) for each in people]
+        return Batch(*stacked([images, exemplars, people, classes, typical]))
 
 
 @torch.no_grad()

@@ -84,8 +84,17 @@ class GcnetTask(Task[GcnetRecipe, Gcnet, Batch]):
             tokens["guided_count"] = guided.unflatten(0, (-1, GUIDES)).mean(dim=1)
         power = {"l1": 1, "l2": 2}[self.recipe.loss]
         scale = (batch.counts + 8) ** self.recipe.evening
-        errors = {name: network.count(features, t)[0] - batch.counts for name, t in tokens.items()}
-        return {n: (e / scale).abs().pow(power).mean() / len(errors) for n, e in errors.items()}
+        counts = {name: network.count(features, each)[0] for name, each in tokens.items()}
+        losses = {
+            name: ((count - batch.counts) / scale).abs().pow(power).mean() / len(counts)
+            for name, count in counts.items()
+        }
+        if self.recipe.steadiness:  # On a stream, the tokens are those of an earlier frame.
+            moved = batch.squares.roll((STRIDE * 2 // 3,) * 2, dims=(1, 2))
+            stale = network.count(features, network.simulator(network.pixels(moved)))[0]
+            change = ((stale - counts["count"]) / scale).abs().mean()
+            losses["steadiness"] = self.recipe.steadiness * change
+        return losses
 
     def _generated(self, material: Material, rng: Generator) -> list[Counted]:
         """Scenes of one size, from a few large objects to hundreds of small ones.
@@ -93,12 +102,12 @@ class GcnetTask(Task[GcnetRecipe, Gcnet, Batch]):
         Objects are no larger in a larger scene, so that the count is learnt to grow with the area.
         """
         usual = self.recipe.scene_side
-        side = round(usual * rng.choice([0.5, 0.625, 0.75, 1, 1.25]) / STRIDE) * STRIDE
+        side = round(usual * rng.choice([0.5, 0.5, 0.625, 0.75, 1, 1.125]) / STRIDE) * STRIDE
         counted = []
         for _ in range(2 * self.recipe.pairs):
-            drawn = round(side * min(rng.uniform(0.6, 1.25), 1))  # Not every photo is sharp.
-            size = min(usual / np.exp(rng.triangular(*np.log([3, 8, 28]))), side / 2)
-            size = max(size * drawn / side, 5)
+            drawn = round(side * min(rng.uniform(0.55, 1.1), 1))  # Not every photo is sharp.
+            size = min(usual / np.exp(rng.triangular(*np.log([3, 10, 30]))), side / 2)
+            size = max(size * drawn / side, 4.5)
             scene = SceneMaker(material, drawn, size, self.recipe.real_share, ONE_SUBJECT).single(
                 rng
             )
