@@ -20,8 +20,7 @@ from cac_edge.training.sources import check_held_back, hold_back
 # With fewer images than this, those held back are too precious to leave out of the final model.
 FEW_IMAGES = 10
 MOST_ENLARGEMENT = 2.4  # Beyond it GMN only spends time on interpolated pixels.
-USUAL_THRESHOLD = 0.36  # An adapted model is surer than a general one.
-STEPS_PER_IMAGE = 300
+STEPS_PER_IMAGE = 135
 
 
 @dataclass(frozen=True)
@@ -82,10 +81,10 @@ def adaptation_recipe(
         weight_decay=0,
         batch_statistics=False,
         variety=min(3 / len(images), 1),
-        empty_weight=50,
-        count_weight=0.5,
+        empty_weight=30,
+        count_weight=0.5 if len(images) >= FEW_IMAGES else 0,  # Few sums are soon memorised.
         head_rate=1e-3,
-        trunk_rate=4e-4,
+        trunk_rate=4e-4 if len(images) >= FEW_IMAGES else 2e-4,
     )
     if spec.architecture == "edge":
         return shared
@@ -112,8 +111,7 @@ def _train(
     with TemporaryDirectory() as folder:
         trainer = Trainer(recipe, images, Path(folder))
         trainer.run(0, on_step)  # Crops are cheap, so every core can go to the network.
-        model = export(trainer.checkpoint(), like=base)
-    return replace(model, spec=replace(model.spec, threshold=USUAL_THRESHOLD))
+        return export(trainer.checkpoint(), like=base)
 
 
 def _score(model: Model, images: Sequence[LabelledImage]) -> SetScore:

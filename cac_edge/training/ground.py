@@ -1,4 +1,4 @@
-"""Unfamiliar ground, made from the labelled photos themselves.
+"""Unfamiliar ground with no objects on it, made from the labelled photos themselves.
 
 A model tuned on a few photos learns that whatever stands out from their ground is an object.
 """
@@ -14,21 +14,11 @@ from cac_edge.training.kinds import make_kind
 
 def without_objects(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The image with each box, and a little round it, smeared over."""
-    return cv2.copyTo(cv2.blur(image, (61, 61)), _covered(image, boxes), image.copy())
-
-
-def transplant(image: np.ndarray, boxes: np.ndarray, ground: np.ndarray) -> np.ndarray:
-    """The image's objects on another ground, so that strange ground is no sign of emptiness."""
-    share = cv2.blur(_covered(image, boxes).astype(np.float32), (5, 5))
-    return cv2.blendLinear(image, ground, share, 1 - share)
-
-
-def _covered(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     mask = np.zeros(image.shape[:2], np.uint8)
     margins = 0.15 * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * [-1, -1, 1, 1]
     for left, top, right, bottom in (boxes + margins).clip(0).round().astype(int):
         mask[top:bottom, left:right] = 1
-    return mask
+    return cv2.copyTo(cv2.blur(image, (61, 61)), mask, image.copy())
 
 
 def strange_ground(rng: Generator, ground: np.ndarray, side: int, size: float) -> np.ndarray:

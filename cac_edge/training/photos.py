@@ -16,7 +16,7 @@ from cac_edge.media.images import read_image
 from cac_edge.scaling import resize
 from cac_edge.training import effects
 from cac_edge.training.canvas import GREY, Scene
-from cac_edge.training.ground import strange_ground, transplant, without_objects
+from cac_edge.training.ground import strange_ground, without_objects
 
 CACHE_BYTES = 2**30
 
@@ -45,7 +45,13 @@ class PhotoPairs:
         ]
 
     def pair(self, rng: Generator) -> list[Scene]:
-        return [self._scene(rng, self._photos[i]) for i in rng.integers(len(self._photos), size=2)]
+        first, second = (self._photos[i] for i in rng.integers(len(self._photos), size=2))
+        if rng.random() >= 0.6 * self.variety:
+            return [self._scene(rng, first), self._scene(rng, second)]
+        bare = _ground(second, self.object_size)
+        ground = strange_ground(rng, bare, self.side, self.object_size)
+        empty = Scene(ground, np.zeros((0, 4), np.float32), np.zeros(0, int), np.zeros(0))
+        return [self._scene(rng, first), empty]
 
     def _scene(self, rng: Generator, photo: _Photo) -> Scene:
         # Frames are scaled by a few examples, which need not be typical.
@@ -73,9 +79,6 @@ class PhotoPairs:
         moved = np.hstack([points - halves, points + halves])[inside].astype(np.float32)
         shown = np.minimum(moved[:, 2:], self.side) - np.maximum(moved[:, :2], 0)
         visible = (shown / halves[inside] / 2).prod(axis=1)
-        if rng.random() < 0.35 * self.variety:
-            bare = _ground(photo, self.object_size)
-            crop = transplant(crop, moved, strange_ground(rng, bare, self.side, self.object_size))
         return Scene(
             relit(rng, crop, 0.7 * self.variety), moved, np.zeros(len(moved), int), visible
         )

@@ -153,7 +153,7 @@ def _inherited(recipe: Recipe, home: Path) -> dict[str, Any]:
         spec = Model.load(file_or_name(recipe.start, home)).spec
     except ModelError:  # There is none, or the run will say what is wrong with it.
         return {}
-    sizes = {
+    sizes: dict[str, dict[str, Any]] = {
         "gmn": {"object_size": spec.object_size},
         "gcnet": {"simulator_side": spec.crop_side, "frame_sides": spec.frame_sides},
     }

@@ -48,7 +48,7 @@ class GmnTask(Task[GmnRecipe, Gmn, Batch]):
             slots=1,
             spare_turns=[],
             vector_size=TAPS * HEAD_CHANNELS + 2,
-            threshold=0.3,
+            threshold=0.33,
             merge_distance=0.4,
             options=self._options(),
         )
