@@ -10,7 +10,7 @@ from cac_edge.archive import Format
 from cac_edge.errors import ModelError
 from cac_edge.files import PathLike
 
-FORMAT = Format("cac-edge model", 2, ModelError)
+FORMAT = Format("cac-edge model", 3, ModelError)
 SHIPPED = Path(__file__).parent / "weights"
 SUFFIX = ".model"
 GRAPHS = ("embed", "count", "count_fp16")
@@ -42,6 +42,10 @@ class Spec:
     # Only a model that takes no examples and finds no points has these: the least and the most
     # for a frame's shorter side, and the most for its longer one.
     frame_sides: list[int] | None = None
+    # Format 2 lacks the rest too.
+    targets: int = 1  # How many one pass can match, with their slots one after another.
+    proposes: bool = False  # Whether slots of zeros ask for whatever repeats.
+    measures: bool = False  # Whether its boxes have the sizes of objects unlike the examples'.
 
     @property
     def finds_points(self) -> bool:

@@ -1,15 +1,17 @@
-"""The `edge` network: a MobileNetV4 trunk, grouped cosine matching and a small counting head."""
+"""The `edge` network: an ImageNet trunk, grouped cosine matching and a small counting head."""
+
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from cac_edge.models.layers import Conv, Network, Residual, is_peak, length
-from cac_edge.models.trunks import MobileNet
+from cac_edge.models.trunks import MobileNet, ResNet18
 
 KEY_CHANNELS = 128
 GROUPS = 8
-HEAD_CHANNELS = 48
+SLOTS = 8
 SHAPE_VALUES = 4
 KEY_STRIDE = 8
 MAP_STRIDE = 4
@@ -17,31 +19,39 @@ OBJECT_SIZE = 24
 # Half the groups describe an example's centre and half its whole box (sigma over box side).
 POOL_WIDTHS = (0.12, 0.33)
 
+EdgeTrunk = Literal["mobilenet", "resnet18"]
+
 
 class Edge(Network):
     """Finds objects that resemble a set of examples."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, trunk: EdgeTrunk = "mobilenet", channels: int = 48, context: bool = False
+    ) -> None:
+        """`channels` is the head's width. With `context` it also looks round at half resolution."""
         super().__init__()
-        self.trunk = MobileNet()
-        self.from_fine = Conv(64, KEY_CHANNELS, relu=False)
-        self.from_coarse = Conv(96, KEY_CHANNELS, relu=False)
+        self.trunk: MobileNet | ResNet18 = MobileNet() if trunk == "mobilenet" else ResNet18()
+        self.from_fine = Conv(self.trunk.fine_channels, KEY_CHANNELS, relu=False)
+        self.from_coarse = Conv(self.trunk.channels, KEY_CHANNELS, relu=False)
         self.blend = Residual(
             Conv(KEY_CHANNELS, KEY_CHANNELS, 3, groups=KEY_CHANNELS),
             Conv(KEY_CHANNELS, KEY_CHANNELS, relu=False),
         )
-        self.appearance = Conv(KEY_CHANNELS, HEAD_CHANNELS, relu=False)
-        self.from_similarity = Conv(2 * GROUPS, HEAD_CHANNELS, relu=False)
+        self.appearance = Conv(KEY_CHANNELS, channels, relu=False)
+        self.from_similarity = Conv(2 * GROUPS, channels, relu=False)
         self.condition = nn.Sequential(
             nn.Linear(KEY_CHANNELS + SHAPE_VALUES + GROUPS + 1, 96),
             nn.ReLU(),
-            nn.Linear(96, 2 * HEAD_CHANNELS),
+            nn.Linear(96, 2 * channels),
         )
+        wider: list[nn.Module] = [Conv(channels, channels, 3, dilation=2)]
+        if context:
+            down = Conv(channels, channels, 3, stride=2)
+            wider = [down, Residual(*wider), Conv(channels, channels, 3), nn.Upsample(None, 2.0)]
         self.head = nn.Sequential(
-            Conv(HEAD_CHANNELS, HEAD_CHANNELS, 3),
-            *(Residual(Conv(HEAD_CHANNELS, HEAD_CHANNELS, 3, dilation=d)) for d in (2, 1)),
+            Conv(channels, channels, 3), Residual(*wider), Residual(Conv(channels, channels, 3))
         )
-        self.predict = nn.Conv2d(HEAD_CHANNELS, 6 * 4, 1)
+        self.predict = nn.Conv2d(channels, 6 * 4, 1)
         assert self.predict.bias is not None
         nn.init.normal_(self.predict.weight, std=0.01)
         nn.init.zeros_(self.predict.bias)
@@ -83,6 +93,7 @@ class Edge(Network):
         """Raw stride-4 maps: centre logit, density logit, x and y offset, log width and height.
 
         `slots` is (N, K, D + 1): example vectors, each followed by its share of the examples.
+        All zeros ask for whatever repeats. One map of keys may serve all N.
         """
         batch, _, height, width = keys.shape
         vectors, shares = slots[..., :-1], slots[..., -1:]
@@ -94,7 +105,7 @@ class Edge(Network):
         with torch.autocast(keys.device.type, enabled=False):
             dots = queries @ grouped
         similarity = torch.cat([dots[:, :, :1], dots[:, :, 1:].amax(2, keepdim=True)], dim=2)
-        similarity = (similarity / length(grouped, dim=2)).reshape(batch, -1, height, width)
+        similarity = (similarity / length(grouped, dim=2)).reshape(-1, 2 * GROUPS, height, width)
 
         # How well the examples agree, and how many there are, tell the head how strict to be.
         agreement = length(queries[:, :, 0], dim=-1)[..., 0]
@@ -108,8 +119,8 @@ class Edge(Network):
         return self.pool(self.keys(crop), box[None, None])[0, 0]
 
     def forward(self, frame: Tensor, slots: Tensor) -> Tensor:
-        raw = self.match(self.keys(frame), slots[None])
+        raw = self.match(self.keys(frame), slots.unflatten(0, (-1, SLOTS)))
         logits = raw[:, :1]
         heat = logits.sigmoid()
         maps = [heat * is_peak(logits), heat, raw[:, 1:2].sigmoid(), raw[:, 2:]]
-        return torch.cat(maps, dim=1)[0]
+        return torch.cat(maps, dim=1).flatten(0, 1)

@@ -19,7 +19,7 @@ class MobileNet(nn.Module):
     The stage's last block is left out: its gains of up to 48 cost FP16 headroom for no accuracy.
     """
 
-    channels = 96
+    fine_channels, channels = 64, 96
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,6 +43,36 @@ class MobileNet(nn.Module):
         parts = ["0.dw_start"]
         parts += [f"{b}.{part}" for b in range(5) for part in ("pw_exp", "dw_mid", "pw_proj")]
         return names + [(f"blocks.2.{part}.conv", f"blocks.2.{part}.bn") for part in parts]
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.change = nn.Sequential(
+            Conv(inputs, outputs, 3, stride=stride), Conv(outputs, outputs, 3, relu=False)
+        )
+        self.shortcut = Conv(inputs, outputs, stride=stride, relu=False) if stride > 1 else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.change(x) + (x if self.shortcut is None else self.shortcut(x))).relu_()
+
+
+class ResNet18(nn.Module):
+    """ResNet-18 down to the first block at stride 16."""
+
+    fine_channels, channels = 128, 256
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.to_stride4 = nn.Sequential(
+            Conv(3, 64, 7, stride=2), nn.MaxPool2d(3, 2, 1), BasicBlock(64, 64), BasicBlock(64, 64)
+        )
+        self.to_stride8 = nn.Sequential(BasicBlock(64, 128), BasicBlock(128, 128))
+        self.to_stride16 = nn.Sequential(BasicBlock(128, 256))
+
+    def published_names(self) -> list[tuple[str, str]]:
+        return _resnet_names((2, 2, 1), convs_per_block=2)
 
 
 class Bottleneck(nn.Module):
@@ -75,14 +105,21 @@ class ResNet50(nn.Sequential):
             self.channels = 4 * hidden
 
     def published_names(self) -> list[tuple[str, str]]:
-        """The convolution and batch norm of each layer in timm's, torchvision's and SwAV's."""
-        names = [("conv1", "bn1")]
-        for stage, depth in enumerate(self._depths, start=1):
-            for block in (f"layer{stage}.{index}" for index in range(depth)):
-                names += [(f"{block}.conv{i}", f"{block}.bn{i}") for i in (1, 2, 3)]
-                if block.endswith(".0"):
-                    names.append((f"{block}.downsample.0", f"{block}.downsample.1"))
-        return names
+        return _resnet_names(self._depths, convs_per_block=3)
 
 
-Trunk = MobileNet | ResNet50
+def _resnet_names(depths: tuple[int, ...], convs_per_block: int) -> list[tuple[str, str]]:
+    """The convolution and batch norm of each layer in timm's, torchvision's and SwAV's."""
+    names = [("conv1", "bn1")]
+    for stage, depth in enumerate(depths, start=1):
+        for index in range(depth):
+            block = f"layer{stage}.{index}"
+            names += [
+                (f"{block}.conv{i + 1}", f"{block}.bn{i + 1}") for i in range(convs_per_block)
+            ]
+            if index == 0 and (stage > 1 or convs_per_block == 3):
+                names.append((f"{block}.downsample.0", f"{block}.downsample.1"))
+    return names
+
+
+Trunk = MobileNet | ResNet18 | ResNet50

@@ -29,12 +29,12 @@ def min_side(spec: Spec) -> int:
     return 2 * spec.side_multiple
 
 
-def slots_shape(spec: Spec) -> tuple[int, int]:
-    return spec.slots, spec.vector_size + 1
+def slots_shape(spec: Spec, targets: int = 1) -> tuple[int, int]:
+    return targets * spec.slots, spec.vector_size + 1
 
 
-def maps_shape(spec: Spec, height: int, width: int) -> tuple[int, int, int]:
-    return len(Channel), height // spec.map_stride, width // spec.map_stride
+def maps_shape(spec: Spec, height: int, width: int, targets: int = 1) -> tuple[int, int, int]:
+    return targets * len(Channel), height // spec.map_stride, width // spec.map_stride
 
 
 class Backend(ABC):
@@ -63,7 +63,10 @@ class Backend(ABC):
                 self._prepared = True
 
     def run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """The float32 maps of a uint8 BGR frame. The caller owns them."""
+        """The float32 maps of a uint8 BGR frame. The caller owns them.
+
+        The slots of several targets follow one another, and so do their maps.
+        """
         spec = self.spec
         sides = range(min_side(spec), self.max_side + 1, spec.side_multiple)
         shape_fits = frame.shape[2:] == (3,) and all(side in sides for side in frame.shape[:2])
@@ -71,10 +74,9 @@ class Backend(ABC):
             raise ValueError(
                 f"expected uint8 with sides in {sides}, not {frame.dtype} {frame.shape}"
             )
-        if slots.dtype != np.float32 or slots.shape != slots_shape(spec):
-            raise ValueError(
-                f"expected float32 {slots_shape(spec)}, not {slots.dtype} {slots.shape}"
-            )
+        shapes = [slots_shape(spec, targets + 1) for targets in range(spec.targets)]
+        if slots.dtype != np.float32 or slots.shape not in shapes:
+            raise ValueError(f"expected float32 in {shapes}, not {slots.dtype} {slots.shape}")
         with self._lock:
             self.prepare()
             return self._run(frame, slots)

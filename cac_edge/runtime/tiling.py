@@ -43,7 +43,8 @@ def run_tiled(backend: Backend, frame: np.ndarray, slots: np.ndarray) -> np.ndar
     if max(frame.shape) <= backend.max_side:
         maps = backend.run(frame, slots)
     else:
-        maps = np.empty(maps_shape(spec, *frame.shape[:2]), np.float32)
+        targets = len(slots) // spec.slots
+        maps = np.empty(maps_shape(spec, frame.shape[0], frame.shape[1], targets), np.float32)
         axes = (spans(s, backend.max_side, spec.halo, spec.side_multiple) for s in frame.shape[:2])
         for y, x in product(*axes):
             tile = backend.run(frame[y.start : y.stop, x.start : x.stop], slots)

@@ -87,7 +87,7 @@ def adaptation_recipe(
         trunk_rate=4e-4 if len(images) >= FEW_IMAGES else 2e-4,
     )
     if spec.architecture == "edge":
-        return shared
+        return Recipe.of(vars(shared) | spec.options)
     settings = {
         "architecture": "gmn",
         "object_size": max(

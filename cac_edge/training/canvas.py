@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.random import Generator
 from scipy import ndimage
 
-LEAST_VISIBLE = 0.33
+from cac_edge.training.lighting import Lighting
+
+# People count an object that peeps out of a heap sooner than one that the frame cuts off.
+LEAST_VISIBLE = 0.24
+LEAST_IN_FRAME = 0.5
+LEAST_PIXELS = 14
 GREY = 115  # What lies beyond an image.
 
 
@@ -19,54 +23,62 @@ class Scene:
     boxes: np.ndarray
     kinds: np.ndarray
     visible: np.ndarray  # The share of each object that can be seen.
+    families: tuple[str, ...] = ()  # Of kinds 0 and 1, and then of whatever else is in view.
+    scale: float = 1  # How large its objects are, against the size that examples are given.
 
 
 class Canvas:
-    def __init__(self, rng: Generator, background: np.ndarray) -> None:
+    def __init__(self, background: np.ndarray, lighting: Lighting) -> None:
         """`background` is square, float32 BGR in 0-1."""
         self.image: np.ndarray = cv2.cvtColor(background, cv2.COLOR_BGR2BGRA)
-        self._owners = np.zeros(background.shape[:2], np.int32)
+        self._lighting = lighting
+        self._owners = np.zeros(background.shape[:2], np.uint16)
         self._kinds: list[int] = []
         self._areas: list[float] = []
-        self._shadow_offset = rng.normal(0, 2.2, 2)
-        self._shadow_strength = rng.choice([0, 0.3, 0.5, 0.75])
-        self._shadow_blur = int(rng.choice([2, 5, 9]))
+        self._photographed = 0  # The first owners are in the background, shadows and all.
 
     def label(self, box: np.ndarray, kind: int) -> None:
-        """Record an object that the background already shows."""
+        """Record an object that the background already shows, before any is pasted."""
         left, top, right, bottom = box.round().astype(int)
-        self._claim(kind, (right - left) * (bottom - top))
-        self._owners[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)] = len(self._kinds)
+        there = self._owners[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+        self._claim(kind, (right - left) * (bottom - top), there.size)
+        there[:] = self._photographed = len(self._kinds)
 
     def paste(self, sprite: np.ndarray, centre: np.ndarray, kind: int) -> None:
-        """Lay a premultiplied sprite and its shadow down. A negative kind gets no label."""
+        """Lay a premultiplied sprite down. A negative kind gets no label."""
         alpha = cv2.extractChannel(sprite, 3)
-        if self._shadow_strength:
-            blur, edge = self._shadow_blur, self._shadow_blur // 2
-            shadow = cv2.copyMakeBorder(alpha, edge, edge, edge, edge, cv2.BORDER_CONSTANT)
-            shadow = 1 - float(self._shadow_strength) * cv2.blur(shadow, (blur, blur))
-            there, part = self._overlap(shadow, centre + self._shadow_offset)
-            self.image[there] *= cv2.merge([shadow] * 4)[part]
         there, part = self._overlap(alpha, centre)
-        self.image[there] *= cv2.merge([1 - alpha] * 4)[part]
-        self.image[there] += sprite[part]
+        under = self.image[there]
+        under *= cv2.merge([1 - alpha] * 4)[part]
+        under += sprite[part]
         solid = alpha > 0.4
-        self._claim(kind, int(np.count_nonzero(solid)))
+        self._claim(kind, int(np.count_nonzero(solid)), int(np.count_nonzero(solid[part])))
         self._owners[there][solid[part]] = len(self._kinds)
+
+    def stain(self, points: np.ndarray, radius: float, colour: np.ndarray) -> None:
+        """Colour the ground round the points, as the depths of a heap do."""
+        mask = np.zeros(self._owners.shape, np.uint8)
+        for point in points.astype(int).tolist():
+            cv2.circle(mask, point, int(radius), 220, -1)
+        share = cv2.blur(mask, (5, 5)).astype(np.float32) / 255
+        tint = cv2.merge([share * float(level) for level in (*colour, 1)])
+        self.image = cv2.multiply(self.image, cv2.merge([1 - share] * 4)) + tint
 
     def scene(self) -> Scene:
         """Boxes enclose what can be seen of each object, as a person would draw them."""
         count = len(self._kinds)
-        visible = np.bincount(self._owners.ravel(), minlength=count + 1)[1:] / np.array(self._areas)
-        kinds = np.array(self._kinds, int)
-        keep = np.flatnonzero((visible >= LEAST_VISIBLE) & (kinds >= 0))
+        pixels = np.bincount(self._owners.ravel(), minlength=count + 1)[1:]
+        visible, kinds = pixels / np.array(self._areas), np.array(self._kinds, int)
+        keep = np.flatnonzero((visible >= LEAST_VISIBLE) & (pixels >= LEAST_PIXELS) & (kinds >= 0))
         spans = ndimage.find_objects(self._owners, count)
         boxes = [(x.start, y.start, x.stop, y.stop) for y, x in (spans[i] for i in keep)]
         image = cv2.cvtColor(self.image, cv2.COLOR_BGRA2BGR)
+        if count > self._photographed:
+            image = self._lighting.apply(image, self._owners * (self._owners > self._photographed))
         return Scene(image, np.array(boxes, np.float32).reshape(-1, 4), kinds[keep], visible[keep])
 
-    def _claim(self, kind: int, area: float) -> None:
-        self._kinds.append(kind)
+    def _claim(self, kind: int, area: float, in_frame: float) -> None:
+        self._kinds.append(kind if in_frame >= LEAST_IN_FRAME * area else -1)
         self._areas.append(max(area, 1))
 
     def _overlap(self, patch: np.ndarray, centre: np.ndarray) -> tuple[tuple[slice, ...], ...]:

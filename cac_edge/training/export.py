@@ -37,7 +37,10 @@ def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise ModelError("the checkpoint has weights that FP16 cannot hold; train at a lower rate")
     spec = replace(task.spec(), **checkpoint.decoding)
-    return Model(spec, weights, like.skeletons if like else _skeletons(half, spec))
+    if like:
+        spec = replace(spec, targets=like.spec.targets, measures=like.spec.measures)
+        return Model(spec, weights, like.skeletons)
+    return Model(spec, weights, _skeletons(half, spec))
 
 
 def _skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
@@ -45,12 +48,13 @@ def _skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
     crop = torch.zeros(spec.crop_side, spec.crop_side, 3, dtype=torch.uint8)
     frame = torch.zeros(6 * spec.side_multiple, 8 * spec.side_multiple, 3, dtype=torch.uint8)
     embed_inputs = {"crop": crop, "box": torch.tensor([20.0, 20, 40, 40])}
-    count_inputs = {"frame": frame, "slots": torch.zeros(slots_shape(spec))}
+    count_inputs = {"frame": frame, "slots": torch.zeros(slots_shape(spec, spec.targets))}
     sides = {i: spec.side_multiple * torch.export.Dim(n, min=2) for i, n in enumerate("hw")}
+    targets = {0: spec.slots * torch.export.Dim("targets", min=2)} if spec.targets > 1 else None
     return {
         "embed": _skeleton(_Embedding(single), embed_inputs, "vector", None),
-        "count": _skeleton(single, count_inputs, "maps", (sides, None)),
-        "count_fp16": _skeleton(half, count_inputs, "maps", (sides, None)),
+        "count": _skeleton(single, count_inputs, "maps", (sides, targets)),
+        "count_fp16": _skeleton(half, count_inputs, "maps", (sides, targets)),
     }
 
 

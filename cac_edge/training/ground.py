@@ -10,6 +10,7 @@ from numpy.random import Generator
 from cac_edge.training import effects, shapes
 from cac_edge.training.canvas import Canvas
 from cac_edge.training.kinds import make_kind
+from cac_edge.training.lighting import Lighting
 
 
 def without_objects(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -28,12 +29,14 @@ def strange_ground(rng: Generator, ground: np.ndarray, side: int, size: float) -
         effects.inlay(rng, image, _view(rng, ground, side))
     if rng.random() < 0.4:
         image = effects.paint_clutter(rng, image)
-    canvas = Canvas(rng, image)
+    canvas = Canvas(image, Lighting.draw(rng))
     outline = shapes.OUTLINES[rng.integers(len(shapes.OUTLINES))]
     sprites = shapes.draw_family(rng, outline, _view(rng, ground, 160), 2)
     kind = make_kind(rng, sprites, size * rng.uniform(0.45, 1.2))
     for centre in rng.uniform(0, side, (rng.integers(1 + int((side / size) ** 2 / 5)), 2)):
-        canvas.paste(kind.individual(rng, 1, rng.uniform(0, 2 * np.pi)), centre, -1)
+        canvas.paste(
+            kind.individual(rng, kind.sizes(rng, 1)[0], rng.uniform(0, 2 * np.pi)), centre, -1
+        )
     return effects.photograph(rng, canvas.scene().image, effects.camera_colours(rng))
 
 

@@ -2,8 +2,10 @@
 
 import copy
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
 from cac_edge.errors import InputError, ModelError
 from cac_edge.training.checkpoint import Checkpoint
+from cac_edge.training.gradients import Gradients
 from cac_edge.training.optimiser import Optimiser
 from cac_edge.training.recipe import Recipe
 from cac_edge.training.run_log import RunLog
@@ -27,6 +30,7 @@ from cac_edge.training.team import Team
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 60
+REPLAYED_BATCHES = 400  # The newest stay on the device.
 
 
 class Batches(Dataset[Any]):
@@ -66,6 +70,11 @@ class Trainer:
         self.network.to(self.team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.optimiser = Optimiser(self.network, recipe)
+        self._gradients = Gradients(self.task, self.network, self.team.device)
+        self._averaged = [
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.average, self.network)
+        ]
         if saved is not None:
             self._resume(saved)
 
@@ -87,18 +96,10 @@ class Trainer:
             workers = cores - 1 if team.device.type == "cuda" else cores // 2
             torch.set_num_threads(max(cores - workers, 1))
         torch.set_flush_denormal(True)
-        loader = DataLoader(
-            self.batches,
-            batch_size=None,
-            sampler=team.share(range(self.step, self.recipe.steps)),
-            num_workers=workers,
-            worker_init_fn=_one_thread,
-            multiprocessing_context="spawn" if workers else None,
-        )
         started, saved_at = time.monotonic() - self.seconds, self.seconds
         with RunLog(self.folder if team.leads else None, self.step) as run_log:
-            for batch in loader:
-                losses = self._learn(type(batch)(*(tensor.to(team.device) for tensor in batch)))
+            for batch in self._feed(workers):
+                losses = self._learn(batch)
                 # Every process must see one clock, or their rates and last steps would differ.
                 self.step, self.seconds = self.step + 1, team.agree(time.monotonic() - started)
                 run_log.add(self.step, losses)
@@ -115,23 +116,37 @@ class Trainer:
         weights = self.network.state_dict(), self.average.state_dict()
         return Checkpoint(self.recipe, self.step, self.seconds, *weights, self.optimiser.moments())
 
-    def _learn(self, batch: Any) -> dict[str, float]:
-        device = self.team.device.type
-        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-            losses = self.task.losses(self.network, batch)
-        self.network.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        self.team.average([p.grad for p in self.network.parameters() if p.grad is not None])
-        if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5).isfinite():
-            raise ModelError(f"training diverged at step {self.step}; lower the recipe's rates")
-        self.optimiser.step(self.step, self.progress)
+    def _feed(self, workers: int) -> Iterator[Any]:
+        """Each new batch on the device, followed by the recipe's replays of earlier ones."""
+        device, replays = self.team.device, self.recipe.replays
+        loader = DataLoader(
+            self.batches,
+            batch_size=None,
+            sampler=self.team.share(range(self.step // replays, self.recipe.steps)),
+            num_workers=workers,
+            pin_memory=device.type == "cuda",
+            worker_init_fn=_one_thread,
+            multiprocessing_context="spawn" if workers else None,
+        )
+        recent: deque[Any] = deque(maxlen=REPLAYED_BATCHES if replays > 1 else 1)
+        rng = np.random.default_rng(self.recipe.seed)
+        for batch in loader:
+            recent.append(type(batch)(*(each.to(device, non_blocking=True) for each in batch)))
+            yield recent[-1]
+            yield from (recent[i] for i in rng.integers(len(recent), size=replays - 1))
 
-        share = max(10 / (self.step + 10), 0.002)
-        current: dict[str, Tensor] = self.network.state_dict()
-        for name, mean in self.average.state_dict().items():
-            if mean.is_floating_point():
-                mean.lerp_(current[name], share)
-        return {name: loss.item() for name, loss in losses.items()}
+    def _learn(self, batch: Any) -> dict[str, float]:
+        losses = self._gradients(batch)
+        parameters = self.optimiser.parameters
+        self.team.average([p.grad for p in parameters if p.grad is not None])
+        norm = torch.nn.utils.clip_grad_norm_(parameters, 5)
+        self.optimiser.step(self.step, self.progress)
+        get_ema_multi_avg_fn(1 - max(10 / (self.step + 10), 0.002))(*self._averaged, None)
+        # Only now wait for the device, which has had work all along.
+        length, *values = torch.stack([norm, *losses.values()]).tolist()
+        if not math.isfinite(length):
+            raise ModelError(f"training diverged at step {self.step}; lower the recipe's rates")
+        return dict(zip(losses, values, strict=True))
 
     def _resume(self, saved: Checkpoint) -> None:
         if saved.recipe != self.recipe:

@@ -1,15 +1,20 @@
 """The cut-outs, backgrounds and labelled photos that scenes are made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from cac_edge.errors import InputError
 from cac_edge.labels import LabelledImage, read_sets
 from cac_edge.media.images import list_images, read_image
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Material:
             if any(photo.boxes is None or not len(photo.boxes) for photo in photos):
                 raise InputError(f"the set {name} needs `boxes` for every image to be trained on")
         return cls(cutouts, backgrounds, list(sets.values()))
+
+
+def pick(rng: Generator, options: Sequence[T]) -> T:
+    return options[int(rng.integers(len(options)))]
 
 
 cached_image = lru_cache(maxsize=1024)(read_image)

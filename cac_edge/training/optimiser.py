@@ -16,6 +16,7 @@ class Optimiser:
             rate = recipe.trunk_rate if "trunk." in name else recipe.head_rate
             decay = recipe.weight_decay if parameter.numel() > parameter.shape[0] else 0
             groups.setdefault((rate, decay), []).append(parameter)
+        self.parameters = [parameter for group in groups.values() for parameter in group]
         self._adam = torch.optim.Adam(
             [{"params": p, "peak": rate, "weight_decay": d} for (rate, d), p in groups.items()],
             betas=(0.9, 0.99),
@@ -38,10 +39,9 @@ class Optimiser:
 
     def restore(self, moments: dict[str, Tensor]) -> None:
         state = self._adam.state_dict()
-        parameters = [p for group in self._adam.param_groups for p in group["params"]]
         for key, tensor in moments.items():
             index, name = key.split("/")
-            like = parameters[int(index)]
+            like = self.parameters[int(index)]
             # The fused step needs moments laid out in memory as their parameters are.
             moment = torch.empty_like(like).copy_(tensor) if tensor.shape == like.shape else tensor
             state["state"].setdefault(int(index), {})[name] = moment

@@ -8,13 +8,14 @@ import tomlkit
 
 from cac_edge.errors import InputError, ModelError
 from cac_edge.model_file import Model
+from cac_edge.models.edge import EdgeTrunk
 from cac_edge.models.gcnet import TrunkName, Variant
 from cac_edge.models.gmn import Pooling
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The settings of `edge`, which the other architectures share."""
+    """The settings that every architecture has."""
 
     name: str
     steps: int
@@ -29,6 +30,7 @@ class Recipe:
     start: str = ""  # A model to adapt.
     seed: int = 0
     pairs: int = 4  # Pairs of scenes in a batch.
+    replays: int = 1  # Steps per new batch, for a GPU that outruns the cores that make them.
     scene_side: int = 192
     real_share: float = 0.2
     variety: float = 0  # Up to 1: how often labelled photos get new light, scale and ground.
@@ -50,8 +52,8 @@ class Recipe:
                 raise ValueError(f"{each.name} must be {_describe(each.type)}, not {value!r}")
         if not self.name or Path(self.name).name != self.name:
             raise ValueError(f"name must be usable as a file's name, not {self.name!r}")
-        if not (self.steps and self.minutes and self.pairs):
-            raise ValueError("steps, minutes and pairs must be above 0")
+        if not (self.steps and self.minutes and self.pairs and self.replays):
+            raise ValueError("steps, minutes, pairs and replays must be above 0")
         if self.scene_side < 64 or self.scene_side % 16:
             raise ValueError("scene_side must be a multiple of 16, and at least 64")
 
@@ -75,6 +77,18 @@ class Recipe:
             return Recipe.of(_inherited(Recipe.of(settings), path.parent) | settings)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the recipe {path}: {error}") from error
+
+
+@dataclass(frozen=True)
+class EdgeRecipe(Recipe):
+    trunk: EdgeTrunk = "mobilenet"
+    channels: int = 48  # Of the head.
+    context: bool = False  # Whether the head also looks round at half resolution.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 8 <= self.channels <= 512:
+            raise ValueError("channels must be 8 to 512")
 
 
 @dataclass(frozen=True)
@@ -140,7 +154,7 @@ class GcnetRecipe(Recipe):
             raise ValueError("simulator_side must be a multiple of 16, and at least 128")
 
 
-RECIPES = {kind.architecture: kind for kind in (Recipe, GmnRecipe, CrowdRecipe, GcnetRecipe)}
+RECIPES = {kind.architecture: kind for kind in (EdgeRecipe, GmnRecipe, CrowdRecipe, GcnetRecipe)}
 
 
 def file_or_name(text: str, home: Path) -> Path | str:

@@ -1,23 +1,23 @@
 """Pairs of labelled scenes that share their kinds, so that examples can come from the other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
-from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
 from cac_edge.boxes import mean_size
-from cac_edge.training import effects, layouts, shapes
-from cac_edge.training.canvas import GREY, Canvas, Scene
-from cac_edge.training.kinds import Kind, make_kind, recolour
-from cac_edge.training.material import Material, cached_cutout, cached_image
+from cac_edge.training import backdrops, effects, layouts
+from cac_edge.training.canvas import Canvas, Scene
+from cac_edge.training.casting import invent_kind, sibling
+from cac_edge.training.kinds import Kind
+from cac_edge.training.lighting import Lighting
+from cac_edge.training.material import Material, cached_image, pick
 
 UNLABELLED = -1
-T = TypeVar("T")
+LESSER_LAYOUTS = (0.68, 0.12, 0.06, 0.07, 0.07)
+ROAMING_LAYOUTS = (0.62, 0.16, 0, 0.2, 0.02)
 
 
 class PairSource(Protocol):
@@ -33,23 +33,23 @@ class PairSource(Protocol):
 class Style:
     """How often generated scenes have each feature."""
 
-    layouts: tuple[float, ...]  # Of the main kind: sparse, scattered, piled, bundled, gridded.
+    layouts: tuple[float, ...]  # Of the main kind, in the order of `layouts.LAYOUTS`.
     second_kind: float
     most_strangers: int
     clutter: float
     plainness: tuple[float, ...]  # Of the ground: textured, faint, plain.
-    camouflage: float = 0  # The ground has the objects' colour, as between those of a deep heap.
+    other_height: float = 0  # The second scene of a pair is seen from much nearer or further.
 
 
 # Examples say what to count, so much else can be in the picture.
-BUSY = Style((0.25, 0.1, 0.25, 0.15, 0.25), 0.6, 4, 0.45, (0.55, 0.15, 0.3))
+BUSY = Style((0.25, 0.13, 0.26, 0.12, 0.24), 0.55, 5, 0.5, (0.55, 0.17, 0.28))
 # With no examples, one kind must plainly be the subject. Textures such as gravel are repeating
 # things too, and counting them as nothing teaches that photographed objects do not count.
-ONE_SUBJECT = Style((0.06, 0.16, 0.38, 0.04, 0.36), 0.05, 1, 0.15, (0.15, 0.35, 0.5), 0.35)
+ONE_SUBJECT = Style((0.06, 0.16, 0.38, 0.04, 0.36), 0.05, 1, 0.15, (0.15, 0.35, 0.5))
 
 
 class SceneMaker:
-    own_examples = 2.0
+    own_examples = 1.5
 
     def __init__(
         self,
@@ -64,148 +64,126 @@ class SceneMaker:
         self.style = style
         self.object_size = object_size
         self.real_share = real_share if material.photos else 0
-        self._room = float(np.clip((side / object_size / 8) ** 2, 1, 3))
 
     def pair(self, rng: Generator) -> list[Scene]:
         """Two scenes. Labelled kinds have about the object size; kind 0 is the most numerous."""
-        return self._photographed(rng, 2)
+        far = rng.random() < self.style.other_height
+        return self._photographed(rng, [1, np.exp(rng.uniform(-0.8, 0.85)) if far else 1])
 
     def single(self, rng: Generator) -> Scene:
-        return self._photographed(rng, 1)[0]
+        return self._photographed(rng, [1])[0]
 
-    def _photographed(self, rng: Generator, count: int) -> list[Scene]:
-        cast = [self._kind(rng, np.exp(rng.normal(0, 0.13))) for _ in range(2)]
-        make = self._real_pair if rng.random() < self.real_share else self._generated_pair
-        colours = effects.camera_colours(rng)
-        scenes = [canvas.scene() for canvas in islice(make(rng, cast), count)]
-        return [replace(s, image=effects.photograph(rng, s.image, colours)) for s in scenes]
+    def _photographed(self, rng: Generator, scales: list[float]) -> list[Scene]:
+        make = self._real if rng.random() < self.real_share else self._generated
+        colours, coarseness, scenes = effects.camera_colours(rng), _coarseness(rng), []
+        for scene, scale in zip(make(rng, scales), scales, strict=True):
+            image = effects.photograph(rng, scene.image, colours, coarseness)
+            scenes.append(replace(scene, image=image, scale=scale))
+            if rng.random() < 0.4:  # Another day, and another camera.
+                colours, coarseness = colours * rng.normal(1, 0.07, (3, 1)), _coarseness(rng)
+        return scenes
 
-    def _generated_pair(self, rng: Generator, cast: list[Kind]) -> Iterator[Canvas]:
+    def _generated(self, rng: Generator, scales: list[float]) -> Iterator[Scene]:
+        style, material = self.style, self.material
+        main = self._kind(rng)
+        lesser = (rng.random() < 0.15 and sibling(rng, main)) or self._unlike(rng, main)
         strangers = [
-            self._kind(rng, rng.choice([0.35, 0.6, 1, 1, 1.6, 3, 5]), individuals=1)
-            for _ in range(rng.integers(0, self.style.most_strangers + 1))
+            self._unlike(rng, main, rng.choice([0.3, 0.5, 1, 1, 1.6, 3, 5]), individuals=1)
+            for _ in range(rng.integers(0, style.most_strangers + 1))
         ]
-        ground = self._ground(rng)
-        for _ in range(2):
-            background = self._background(rng, ground)
-            if self.style.camouflage and rng.random() < self.style.camouflage:
-                *colour, cover = cv2.mean(cast[0].sprites[0])
-                shade = np.float32(rng.uniform(0.3, 0.9) / max(cover, 0.01))
-                background = 0.2 * background + shade * np.array(colour, np.float32)
-            canvas = Canvas(rng, background)
+        families = [kind.family for kind in (main, lesser, *strangers)]
+        ground, lighting = backdrops.choose_ground(rng, material, families), Lighting.draw(rng)
+        for scale in scales:
+            plainness = rng.choice([0, 0.6, 0.95], p=style.plainness)
+            background = backdrops.backdrop(rng, material, ground, self.side, plainness)
+            if rng.random() < style.clutter:
+                background = effects.paint_clutter(rng, background)
+            canvas, stage = Canvas(background, lighting), self._stage(rng, main.upright)
             for stranger in strangers:
-                places = layouts.sparse(rng, stranger, self.side)[: rng.integers(1, 5)]
-                self._lay(rng, canvas, stranger, places, UNLABELLED, scale=1)
-            options = [
-                layouts.sparse,
-                layouts.scattered,
-                layouts.piled,
-                layouts.bundled,
-                layouts.gridded,
-            ]
-            main = options[rng.choice(5, p=self.style.layouts)]
-            scale = np.exp(rng.normal(0, 0.13))
-            places = main(rng, cast[0], self.side, self._room)
-            others = options[rng.choice(5, p=[0.65, 0.12, 0.08, 0.07, 0.08])](
-                rng, cast[1], self.side
-            )
-            layers = [(cast[0], places, 0), (cast[1], others, 1)]
-            layers = layers[: 1 + (rng.random() < self.style.second_kind)]
-            # The smaller crowd lies on top, so that both can be seen.
-            for kind, rows, label in sorted(layers, key=lambda layer: -len(layer[1])):
-                self._lay(rng, canvas, kind, rows, label, scale)
-            yield canvas
+                places = layouts.sparse(rng, stranger, stage)[: rng.integers(1, 7)]
+                _lay(rng, canvas, stranger, places, UNLABELLED)
+            shown = [(main, style.layouts), (lesser, LESSER_LAYOUTS)]
+            shown = shown[: 1 + (rng.random() < style.second_kind)]
+            self._arrange(rng, canvas, stage, shown, scale * np.exp(rng.normal(0, 0.1)))
+            yield replace(canvas.scene(), families=(*families, str(ground.parent)))
             if rng.random() < 0.5:
-                ground = self._ground(rng)
-            if rng.random() < 0.6:  # A drone turns between the examples and the frame.
-                yaw = rng.uniform(0, 2 * np.pi)
-                cast = [replace(kind, angle=kind.angle + yaw) for kind in cast]
+                ground = backdrops.choose_ground(rng, material, families)
+                lighting = replace(Lighting.draw(rng), relief=lighting.relief, gloss=lighting.gloss)
+            if not main.upright and rng.random() < 0.6:  # A drone turns.
+                main = replace(main, angle=main.angle + rng.uniform(0, 2 * np.pi))
 
-    def _real_pair(self, rng: Generator, cast: list[Kind]) -> Iterator[Canvas]:
+    def _arrange(
+        self,
+        rng: Generator,
+        canvas: Canvas,
+        stage: layouts.Stage,
+        shown: list[tuple[Kind, tuple[float, ...]]],
+        scale: float,
+    ) -> None:
+        layers = []
+        for label, (kind, odds) in enumerate(shown):
+            layout = layouts.LAYOUTS[
+                rng.choice(len(odds), p=ROAMING_LAYOUTS if kind.roams else odds)
+            ]
+            kind = replace(kind, shrink=kind.shrink * scale)
+            slanted = rng.random() < (0.45 if layout is layouts.gridded else 0.15)
+            if slanted and not kind.upright:
+                kind = replace(kind, slant=(rng.uniform(0.78, 1.15), rng.normal(0, 0.3)))
+            places = layout(rng, kind, stage)
+            if layout in (layouts.piled, layouts.gridded) and rng.random() < 0.55:
+                depths = kind.colour * rng.uniform(0.15, 0.9)
+                canvas.stain(places[:, :2], 0.7 * np.sqrt(kind.sides.prod()), depths)
+            layers.append((kind, places, label))
+        # The smaller crowd lies on top, so that both can be seen.
+        for layer in sorted(layers, key=lambda layer: -len(layer[1])):
+            _lay(rng, canvas, *layer)
+
+    def _real(self, rng: Generator, scales: list[float]) -> Iterator[Scene]:
         """Crops of labelled photos. Pasted objects turn the real ones into hard negatives."""
-        photos = self._pick(rng, self.material.photos)
-        for _ in range(2):
-            photo = self._pick(rng, photos)
+        photos, pasted = pick(rng, self.material.photos), self._kind(rng)
+        family = str(photos[0].path.parent)
+        for scale in scales:
+            photo = pick(rng, photos)
             assert photo.boxes is not None
             anchor = photo.boxes[rng.integers(len(photo.boxes))]
-            scale = self.object_size / mean_size(photo.boxes) * np.exp(rng.normal(0, 0.15))
+            scale *= self.object_size / mean_size(photo.boxes) * np.exp(rng.normal(0, 0.15))
             centre = (anchor[:2] + anchor[2:]) / 2 + rng.uniform(-0.3, 0.3, 2) * self.side / scale
-            crop, boxes = self._crop(rng, cached_image(photo.path), scale, centre, photo.boxes)
-            canvas = Canvas(rng, crop)
+            image = cached_image(photo.path)
+            crop, boxes = backdrops.crop(rng, image, self.side, scale, centre, photo.boxes)
+            canvas = Canvas(crop, Lighting.draw(rng))
             for box in boxes[np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1))]:
                 canvas.label(box, 0)
-            if rng.random() < 0.5:
-                self._lay(rng, canvas, cast[1], layouts.sparse(rng, cast[1], self.side), 1, scale=1)
-            yield canvas
+            if pasted.family != family and rng.random() < 0.5:
+                _lay(rng, canvas, pasted, layouts.sparse(rng, pasted, layouts.Stage(self.side)), 1)
+            yield replace(canvas.scene(), families=(family, pasted.family))
 
-    def _kind(self, rng: Generator, relative_size: float, individuals: int = 5) -> Kind:
-        if rng.random() < 0.4:
-            texture = cached_image(self._pick(rng, self.material.backgrounds))
-            texture = cv2.resize(texture, (160, 160)).astype(np.float32) / 255
-            outline = self._pick(rng, shapes.OUTLINES)
-            sprites = shapes.draw_family(rng, outline, texture, individuals)
-        else:
-            files = self._pick(rng, self.material.cutouts)
-            sprites = recolour(rng, [cached_cutout(f).astype(np.float32) / 255 for f in files[:5]])
-        return make_kind(rng, sprites[:individuals], self.object_size * relative_size)
+    def _kind(self, rng: Generator, relative_size: float = 1, individuals: int = 6) -> Kind:
+        size = self.object_size * relative_size * np.exp(rng.normal(-0.04, 0.14))
+        return invent_kind(rng, self.material, size, individuals)
 
-    def _ground(self, rng: Generator) -> Path:
-        """Labelled photos serve too: they are full of real things that nobody asked for."""
-        if self.material.photos and rng.random() < 0.12:
-            return self._pick(rng, self._pick(rng, self.material.photos)).path
-        return self._pick(rng, self.material.backgrounds)
+    def _unlike(
+        self, rng: Generator, main: Kind, relative_size: float = 1, individuals: int = 6
+    ) -> Kind:
+        """One that nobody would take for the main kind, unless the material has no other."""
+        for _ in range(5):
+            kind = self._kind(rng, relative_size, individuals)
+            if kind.family != main.family:
+                break
+        return kind
 
-    def _background(self, rng: Generator, ground: Path) -> np.ndarray:
-        background = self._texture(rng, ground)
-        for _ in range(rng.choice([0, 0, 1, 3])):
-            other = self._texture(rng, self._pick(rng, self.material.backgrounds))
-            effects.inlay(rng, background, other)
-        plainness = rng.choice([0, 0.6, 0.95], p=self.style.plainness)
-        background = cv2.transform(
-            background,
-            np.column_stack([np.eye(3) * (1 - plainness), shapes.random_colour(rng) * plainness]),
-        )
-        cluttered = rng.random() < self.style.clutter
-        return effects.paint_clutter(rng, background) if cluttered else background
+    def _stage(self, rng: Generator, upright: bool) -> layouts.Stage:
+        lean = rng.choice([0.03, 0.2, rng.uniform(0.3, 0.65)], p=[0.5, 0.25, 0.25])
+        # Mostly the near side is the bottom.
+        turn = rng.normal(0, 0.3) if upright or rng.random() < 0.6 else rng.uniform(0, 2 * np.pi)
+        return layouts.Stage(self.side, complex(1j * lean * np.exp(1j * turn)))
 
-    def _texture(self, rng: Generator, path: Path) -> np.ndarray:
-        image = cached_image(path)
-        scale = max(self.side / min(image.shape[:2]), np.exp(rng.uniform(-1, 0.8)))
-        centre = rng.random(2) * image.shape[1::-1]
-        texture, _ = self._crop(rng, image, scale, centre, np.zeros((0, 4)))
-        contrast = float(rng.choice([1, rng.uniform(1, 2)]))
-        mean = float(texture[::8, ::8].mean())
-        return (
-            texture * contrast + (mean * (1 - contrast) + float(rng.uniform(-0.05, 0.15)))
-        ).clip(0, 1)
 
-    def _crop(
-        self, rng: Generator, image: np.ndarray, scale: float, centre: np.ndarray, boxes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A randomly mirrored float crop, and the boxes in its pixels."""
-        scales = scale * np.exp(rng.normal(0, 0.08) * np.array([1, -1]))
-        sides = np.array(image.shape[1::-1])
-        span = np.minimum(np.ceil(self.side / scales), sides).astype(int)
-        left, top = np.clip(centre - span / 2, 0, sides - span).astype(int)
-        size = np.clip(span * scales, 1, self.side).round().astype(int)
-        part = image[top : top + span[1], left : left + span[0]]
-        method = cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR
-        crop = np.full((self.side, self.side, 3), GREY, np.uint8)
-        crop[: size[1], : size[0]] = cv2.resize(part, tuple(size), interpolation=method)
-        boxes = (boxes - [left, top] * 2) * np.tile(size / span, 2)
-        for _ in range(rng.integers(4)):
-            crop = np.rot90(crop)
-            boxes = boxes[:, [1, 2, 3, 0]] * [1, -1, 1, -1] + [0, self.side] * 2
-        return np.ascontiguousarray(crop).astype(np.float32) / 255, boxes
+def _coarseness(rng: Generator) -> float:
+    """Small objects are enlarged to the model's size, and bring few pixels with them."""
+    return float(np.exp(rng.uniform(0.15, 1.15))) if rng.random() < 0.3 else 1
 
-    @staticmethod
-    def _lay(
-        rng: Generator, canvas: Canvas, kind: Kind, places: np.ndarray, label: int, scale: float
-    ) -> None:
-        for place in places:
-            sprite = kind.individual(rng, min(place[2] * scale, 2.5), place[3])
-            canvas.paste(sprite, place[:2], label)
 
-    @staticmethod
-    def _pick(rng: Generator, options: Sequence[T]) -> T:
-        return options[int(rng.integers(len(options)))]
+def _lay(rng: Generator, canvas: Canvas, kind: Kind, places: np.ndarray, label: int) -> None:
+    for place in places:
+        scale, angle, light = place[2:].tolist()
+        canvas.paste(kind.individual(rng, min(scale, 2.5), angle, light), place[:2], label)

@@ -19,8 +19,8 @@ Outline = Callable[[Generator, Generator], tuple[np.ndarray, np.ndarray | float]
 
 def random_colour(rng: Generator) -> np.ndarray:
     """BGR in 0-1. Real things are mostly dull, and often white or black."""
-    grey = rng.choice([rng.uniform(0.1, 0.9), rng.uniform(0.8, 1), rng.uniform(0.05, 0.3)])
-    saturation = rng.choice([0.08, 0.45, 1.0])
+    grey = rng.uniform(*((0.1, 0.9), (0.3, 0.9), (0.8, 1), (0.05, 0.3))[rng.integers(4)])
+    saturation = (0.08, 0.45, 1.0)[rng.integers(3)]
     return (grey + saturation * (rng.random(3) - grey)).astype(np.float32)
 
 
@@ -47,13 +47,24 @@ def _slab(kind: Generator, own: Generator) -> tuple[np.ndarray, float]:
     return _superellipse(_X, (_Y + sag) * kind.uniform(1.05, 3.5), kind.choice([3, 5, 12])), 1.0
 
 
+def _sack(kind: Generator, own: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Soft and creased, with a seam, and pinched or pointed at its ends."""
+    waves = cv2.resize(own.standard_normal((4, 4), np.float32), (SIDE, SIDE), None, 0, 0, 2)
+    y = (_Y + kind.uniform(0.02, 0.07) * waves) * kind.uniform(1.15, 3)
+    y *= 1 + kind.uniform(-0.15, 0.5) * _X**2
+    creases = own.standard_normal(kind.integers(4, 14, 2), np.float32)
+    shade = 1 + kind.uniform(0.03, 0.16) * cv2.resize(creases, (SIDE, SIDE), None, 0, 0, 2)
+    shade *= 1 - kind.choice([0, 0.35]) * (np.abs(y - own.normal(0, 0.2)) < 0.1)
+    return _superellipse(_X, y, kind.uniform(2.5, 6)), shade * (1 - kind.uniform(0, 0.35) * y)
+
+
 def _polygon(kind: Generator, own: Generator) -> tuple[np.ndarray, float]:
     half = np.pi / kind.integers(3, 9)
     return _RADIUS * np.cos(_ANGLE % (2 * half) - half) < np.cos(half), 1.0
 
 
 def _rod(kind: Generator, own: Generator) -> tuple[np.ndarray, float]:
-    radius = kind.uniform(0.08, 0.42)
+    radius = kind.choice([kind.uniform(0.06, 0.2), kind.uniform(0.2, 0.45)])
     y = _Y + kind.choice([0, 0, 0.3]) * own.normal() * (_X**2 - 0.4)
     mask = np.hypot(np.maximum(np.abs(_X) - 1 + radius, 0), y) < radius
     if kind.random() < 0.4:
@@ -67,7 +78,7 @@ def _rosette(kind: Generator, own: Generator) -> tuple[np.ndarray, np.ndarray]:
     shade = np.zeros((SIDE, SIDE), np.uint8)
     leaves, thickness = int(kind.integers(6, 30)), int(kind.integers(1, 5))
     for angle in (np.arange(leaves) + own.normal(0, 0.3, leaves)) * 360 / leaves:
-        reach = own.uniform(0.18, 0.25) * SIDE
+        reach = own.uniform(0.17, 0.25) * SIDE
         centre = SIDE / 2 + reach * np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
         leaf = (tuple(centre), (2 * reach, 1.5 * thickness + 1), angle)
         cv2.ellipse(shade, leaf, int(own.integers(120, 255)), -1)
@@ -90,14 +101,18 @@ def _panelled(kind: Generator, own: Generator) -> tuple[np.ndarray, np.ndarray]:
 OUTLINES: list[Outline] = [
     _blob,
     _blob,
+    _blob,
+    _blob,
     _ring,
     _slab,
     _slab,
+    _sack,
+    _sack,
     _polygon,
     _rod,
     _rod,
+    _rod,
     _rosette,
-    _panelled,
     _panelled,
 ]
 
@@ -112,14 +127,17 @@ def draw_family(
 
 def _draw(outline: Outline, kind: Generator, own: Generator, texture: np.ndarray) -> np.ndarray:
     mask, shade = outline(kind, own)
-    many_colours = kind.random() < (0.7 if outline is _panelled else 0.15)
-    colour = random_colour(own if many_colours else kind)
+    many_colours = kind.random() < (0.5 if outline is _panelled else 0.22)
+    colour = random_colour(kind)
+    colour = random_colour(own) if many_colours else colour
     surface = np.tile(colour, (SIDE, SIDE, 1))
     for _ in range(kind.choice([0, 0, 1, 2])):
         surface[_marking(kind, own)] += kind.uniform(0.3, 1) * (random_colour(kind) - colour)
     top, left = own.integers(0, np.array(texture.shape[:2]) - SIDE)
     patch = texture[top : top + SIDE, left : left + SIDE]
     surface += kind.choice([0, 0.4, 1.2]) * (patch - np.array(cv2.mean(patch)[:3], np.float32))
+    if many_colours and kind.random() < 0.25:  # Covers, stamps and tiles: each its own picture.
+        surface = 0.4 * surface + patch
 
     depth = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 3)
     bevel = max(float(depth.max()) * kind.choice([0.2, 0.5, 1]), 1)
@@ -132,13 +150,17 @@ def _draw(outline: Outline, kind: Generator, own: Generator, texture: np.ndarray
 
 
 def _marking(kind: Generator, own: Generator) -> np.ndarray:
-    """Where a second colour goes: one end, a band, a circle, a label, stripes or a spot."""
+    """Where a second colour goes: one end, a band, a circle, a label, print, stripes, a spot."""
     size, shift = kind.uniform(0.15, 0.6), own.normal(0, 0.05)
     markings = (
         lambda: shift < _X,
         lambda: np.abs((_X if kind.random() < 0.5 else _Y) + shift) < size / 2,
         lambda: np.abs(_RADIUS - kind.uniform(0, 0.9)) < size / 2,
         lambda: _superellipse((_X + shift) / size, _Y * 2 / size, 6),
+        lambda: (
+            _superellipse((_X + shift) / 0.6, _Y * 2 / size, 6)
+            & (cv2.resize(kind.random((9, 20), np.float32), (SIDE, SIDE)) > 0.5)
+        ),
         lambda: np.sin(_X * 4 / size + shift * 20) > 0,
         lambda: np.hypot(_X - own.normal(0, 0.3), _Y - own.normal(0, 0.3)) < size,
     )

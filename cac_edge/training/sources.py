@@ -8,19 +8,21 @@ from cac_edge.labels import LabelledImage
 from cac_edge.training.material import Material
 from cac_edge.training.photos import PhotoPairs
 from cac_edge.training.recipe import Recipe
-from cac_edge.training.scenes import PairSource, SceneMaker
+from cac_edge.training.scenes import BUSY, PairSource, SceneMaker, Style
 from cac_edge.training.track_files import read_videos
 from cac_edge.training.tracks import TrackPairs
 
 Data = Path | list[LabelledImage]  # Labelled images, or the folder of another source.
 
 
-def open_pairs(recipe: Recipe, data: Data, side: int, object_size: float) -> PairSource:
+def open_pairs(
+    recipe: Recipe, data: Data, side: int, object_size: float, style: Style = BUSY
+) -> PairSource:
     if not isinstance(data, Path):
         return PhotoPairs(data, side, object_size, recipe.variety)
     if recipe.source == "tracks":
         return TrackPairs(read_videos(data), side, object_size)
-    return SceneMaker(Material.find(data), side, object_size, recipe.real_share)
+    return SceneMaker(Material.find(data), side, object_size, recipe.real_share, style)
 
 
 def hold_back(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:

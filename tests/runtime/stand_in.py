@@ -16,7 +16,6 @@ from unittest.mock import MagicMock
 import numpy as np
 from cuda.bindings import driver as real
 
-from cac_edge.runtime.backend import slots_shape
 from cac_edge.runtime.onnx_cpu import Session
 
 WITHOUT_CONTEXT = ("cuInit", "cuDevice", "cuDriver", "cuCtxPush")
@@ -142,7 +141,7 @@ class Context:
 
     def __init__(self, trt):
         self._trt, self._addresses = trt, {}
-        self._shape = self._warm_shape = self._scratch = None
+        self._shape, self._warm_shape, self._scratch = {}, None, None
 
     def set_device_memory(self, address, size):
         self._scratch = address
@@ -152,7 +151,7 @@ class Context:
         return True
 
     def set_input_shape(self, name, shape):
-        self._shape = shape
+        self._shape = self._shape | {name: shape}
         return True
 
     def execute_async_v3(self, stream):
@@ -168,8 +167,8 @@ class Context:
     def _infer(self, shape):
         assert shape == self._shape
         trt, array, at = self._trt, self._trt.driver.array, self._addresses
-        slots = array(at["slots"], slots_shape(trt.spec), np.float32)
-        maps = trt.session(frame=array(at["frame"], shape, np.uint8), slots=slots)
+        slots = array(at["slots"], shape["slots"], np.float32)
+        maps = trt.session(frame=array(at["frame"], shape["frame"], np.uint8), slots=slots)
         array(at["maps"], maps.shape, np.float32)[:] = maps * trt.gain
 
 

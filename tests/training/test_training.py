@@ -19,15 +19,17 @@ from cac_edge.model_file import Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.pytorch import TorchBackend
 from cac_edge.training import loop
+from cac_edge.training.answers import answer, centre_loss
 from cac_edge.training.canvas import Canvas
 from cac_edge.training.checkpoint import Checkpoint
+from cac_edge.training.lighting import Lighting
 from cac_edge.training.loop import Trainer
 from cac_edge.training.material import Material
-from cac_edge.training.recipe import Recipe
+from cac_edge.training.recipe import EdgeRecipe, Recipe
 from cac_edge.training.scenes import SceneMaker
-from cac_edge.training.tasks.edge import answer_maps
+from cac_edge.training.tasks.edge import EdgeTask
 
-TINY = Recipe("tiny", steps=4, minutes=10, pairs=1, scene_side=96)
+TINY = EdgeRecipe("tiny", steps=4, minutes=10, pairs=1, scene_side=96)
 
 
 def test_train_export_count(run, data, belt, tmp_path):
@@ -56,9 +58,10 @@ TRAIN = """
 import sys, torch
 from pathlib import Path
 from cac_edge.training import loop
+from cac_edge.training.recipe import EdgeRecipe
 loop.SAVE_EVERY_SECONDS = 0
 data, folder, steps = sys.argv[1:]
-recipe = loop.Recipe("t", int(steps), 10, pairs=1, scene_side=96)
+recipe = EdgeRecipe("t", int(steps), 10, pairs=1, scene_side=96)
 trainer = loop.Trainer(recipe, Path(data), Path(folder))
 trainer.run(0)
 trainer.team.disband()
@@ -71,7 +74,7 @@ def test_a_killed_run_carries_on(data, tmp_path):
         while process.poll() is None and not (tmp_path / "log.jsonl").exists():
             time.sleep(0.05)
         process.kill()
-    trainer = Trainer(Recipe("t", 1000, 10, pairs=1, scene_side=96), data, tmp_path)
+    trainer = Trainer(EdgeRecipe("t", 1000, 10, pairs=1, scene_side=96), data, tmp_path)
     reached = trainer.step
 
     def stop(_):
@@ -175,7 +178,7 @@ def test_labels_lie_inside_their_scene(data, seed):
 
 
 def test_a_buried_object_loses_its_label_and_a_half_hidden_one_shrinks():
-    canvas = Canvas(np.random.default_rng(0), np.zeros((64, 64, 3), np.float32))
+    canvas = Canvas(np.zeros((64, 64, 3), np.float32), Lighting())
     for x, kind in [(20, 0), (20, 1), (30, -1)]:
         canvas.paste(np.ones((20, 20, 4), np.float32), np.array([x, 30]), kind)
     scene = canvas.scene()
@@ -185,9 +188,44 @@ def test_a_buried_object_loses_its_label_and_a_half_hidden_one_shrinks():
 @given(st.integers(0, 60), st.integers(0, 60), st.integers(4, 36), st.integers(4, 36))
 def test_answer_maps_lead_back_to_the_box(left, top, width, height):
     box = np.array([[left, top, left + width, top + height]], np.float32)
-    nearness, geometry, density = answer_maps(box, 96)
+    nearness, _, geometry, density = answer(box, 96, 1)
     row, column = np.unravel_index(nearness.argmax(), nearness.shape)
     centre = (np.array([column, row]) + 0.5) * 4 + geometry[:2, row, column] * 24
     assert centre == pytest.approx([left + width / 2, top + height / 2], abs=1e-3)
     assert np.exp(geometry[2:, row, column]) * 24 == pytest.approx([width, height], rel=1e-4)
     assert density.sum() == pytest.approx(1, rel=1e-4)
+
+
+def test_one_peak_anywhere_near_a_centre_is_right_and_a_second_is_wrong():
+    nearness, owners, *_ = map(torch.tensor, answer(np.array([[16.0, 16, 60, 60]]), 96, 1))
+
+    def loss(*columns):
+        logits = torch.full((1, 24, 24), -8.0)
+        logits[0, 9, list(columns)] = 4
+        return centre_loss(logits, nearness[None], owners[None], 4).sum()
+
+    assert max(loss(9), loss(11)) < 0.01
+    assert min(loss(), loss(20), loss(9, 11)) > 3
+
+
+def test_shadows_fall_on_what_lies_lower():
+    order = np.zeros((32, 32), np.uint16)
+    order[8:24, 8:16], order[8:24, 16:20] = 2, 1
+    lit = Lighting(8, shadow=0.5).apply(np.ones((32, 32, 3), np.float32), order)
+    assert lit[16, [4, 12, 18, 25, 30], 0] == pytest.approx([1, 1, 0.5, 0.5, 1])
+
+
+def test_batches_ask_about_absent_targets_and_with_no_examples(data):
+    make = EdgeTask(replace(TINY, pairs=12)).batches(data)
+    batch = make(np.random.default_rng(0))
+    foreign, bare = batch.asked // 2 != batch.reference // 2, batch.shares.sum(dim=1) == 0
+    assert (len(batch.asked), foreign.any(), batch.density[foreign].sum()) == (48, True, 0)
+    assert batch.density[bare].sum() > 0
+
+
+def test_replays_make_fewer_batches(data, tmp_path, monkeypatch):
+    made, make = [], loop.Batches.__getitem__
+    monkeypatch.setattr(loop.Batches, "__getitem__", lambda *a: made.append(a[1]) or make(*a))
+    trainer = Trainer(replace(TINY, steps=9, replays=3, trunk="resnet18"), data, tmp_path)
+    trainer.run(0)
+    assert (trainer.step, made) == (9, [0, 1, 2])

@@ -10,14 +10,15 @@ import numpy as np
 from cac_edge.errors import BackendError
 from cac_edge.model_file import Model, Spec
 from cac_edge.runtime import parity
-from cac_edge.runtime.backend import MAX_SIDE, Backend, min_side
+from cac_edge.runtime.backend import MAX_SIDE, Backend, min_side, slots_shape
 from cac_edge.runtime.tensorrt import builder, cache, cuda
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE, Runner
 
 
 def build_options(spec: Spec) -> builder.BuildOptions:
-    # Tuned for 1080p with objects of 48 pixels.
-    return builder.BuildOptions((min_side(spec),) * 2, (544, 960), (MAX_SIDE,) * 2)
+    # Tuned for 1080p with one target, of 48 pixels.
+    slots = tuple(slots_shape(spec, n) for n in (1, 1, spec.targets)) if spec.targets > 1 else ()
+    return builder.BuildOptions((min_side(spec),) * 2, (544, 960), (MAX_SIDE,) * 2, slots)
 
 
 class TensorRTBackend(Backend):

@@ -18,6 +18,7 @@ class BuildOptions:
     smallest: tuple[int, int]
     usual: tuple[int, int]
     largest: tuple[int, int]
+    slots: tuple[tuple[int, int], ...] = ()  # The same three for that input, if it can vary.
     this_gpu_only: bool = True  # TensorRT-RTX can also build without a GPU, for its usual ones.
     workspace_bytes: int = 512 * 2**20  # Unbounded, a build can exhaust a Jetson's shared memory.
 
@@ -77,6 +78,8 @@ def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
         profile = builder.create_optimization_profile()
         sides = (options.smallest, options.usual, options.largest)
         profile.set_shape("frame", *((*each, 3) for each in sides))
+        if options.slots:
+            profile.set_shape("slots", *options.slots)
         if config.add_optimization_profile(profile) < 0:
             raise BackendError(f"TensorRT refuses the frame sizes {sides}")
     plan = builder.build_serialized_network(network, config)

@@ -22,6 +22,12 @@ MOST_GRAPHS = 8
 RUNS_BEFORE_CAPTURE = 16
 
 
+class _Shapes(NamedTuple):
+    frame: tuple[int, ...]
+    slots: tuple[int, ...]
+    maps: tuple[int, ...]
+
+
 class _Captured(NamedTuple):
     graph: object | None  # None where capture failed, so that it is not tried on every frame.
     context: Any  # A graph is valid only while its context lives and keeps its shape.
@@ -34,10 +40,8 @@ class Runner:
         self, trt: ModuleType, device: Device, plan: bytes, spec: Spec, max_side: int
     ) -> None:
         self._spec = spec
-        self._graphs: dict[tuple[int, ...], _Captured] = {}
-        self._recent_shapes: deque[tuple[int, ...]] = deque(
-            maxlen=RUNS_BEFORE_CAPTURE * MOST_GRAPHS
-        )
+        self._graphs: dict[_Shapes, _Captured] = {}
+        self._recent_shapes: deque[_Shapes] = deque(maxlen=RUNS_BEFORE_CAPTURE * MOST_GRAPHS)
         self._resident_slots = b""
         self._runtime: Any = None
         self._engine: Any = None
@@ -51,8 +55,9 @@ class Runner:
                 if self._engine is None:
                     raise UnusablePlanError(f"TensorRT cannot load the engine on {device.name}")
                 self._frame = queue.buffer(max_side * max_side * 3)
-                self._slots = queue.buffer(math.prod(slots_shape(spec)) * 4)
-                self._maps = queue.buffer(math.prod(maps_shape(spec, max_side, max_side)) * 4)
+                self._slots = queue.buffer(math.prod(slots_shape(spec, spec.targets)) * 4)
+                largest = maps_shape(spec, max_side, max_side, spec.targets)
+                self._maps = queue.buffer(math.prod(largest) * 4)
                 # Contexts never run at once, so they share one scratch area.
                 self._scratch_size = max(self._engine.device_memory_size_v2, 256)
                 self._scratch = queue.allocate(self._scratch_size)
@@ -64,24 +69,26 @@ class Runner:
             raise
 
     def run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        queue, shape = self._queue, frame.shape
-        maps = self._maps.view(maps_shape(self._spec, *shape[:2]), np.float32)
+        queue, spec, (height, width, _) = self._queue, self._spec, frame.shape
+        shapes = _Shapes(
+            frame.shape, slots.shape, maps_shape(spec, height, width, len(slots) // spec.slots)
+        )
         with queue.current():
             try:
-                np.copyto(self._frame.view(shape, np.uint8), frame)
+                np.copyto(self._frame.view(frame.shape, np.uint8), frame)
                 if (wanted := slots.tobytes()) != self._resident_slots:
                     self._resident_slots = b""
                     np.copyto(self._slots.view(slots.shape, np.float32), slots)
                     queue.upload(self._slots, slots.nbytes)
                     self._resident_slots = wanted
-                if (graph := self._graph_for(shape, maps.nbytes)) is not None:
+                if (graph := self._graph_for(shapes)) is not None:
                     queue.launch(graph)
                 else:
-                    self._set_shape(self._context, shape)
-                    self._enqueue(self._context, shape, maps.nbytes)
+                    self._set_shape(self._context, shapes)
+                    self._enqueue(self._context, shapes)
             finally:  # Even after an error, the buffers must be idle before anyone touches them.
                 queue.wait()
-        return maps.copy()
+        return self._maps.view(shapes.maps, np.float32).copy()
 
     def close(self) -> None:
         with self._queue.current():
@@ -94,23 +101,23 @@ class Runner:
             self._runtime = None
         self._queue.close()
 
-    def _graph_for(self, shape: tuple[int, ...], maps_size: int) -> object | None:
-        if shape not in self._graphs:
-            steady = self._recent_shapes.count(shape) >= RUNS_BEFORE_CAPTURE
+    def _graph_for(self, shapes: _Shapes) -> object | None:
+        if shapes not in self._graphs:
+            steady = self._recent_shapes.count(shapes) >= RUNS_BEFORE_CAPTURE
             if not steady or len(self._graphs) == MOST_GRAPHS:
-                self._recent_shapes.append(shape)
+                self._recent_shapes.append(shapes)
                 return None
-            self._graphs[shape] = self._capture(shape, maps_size)
-        return self._graphs[shape].graph
+            self._graphs[shapes] = self._capture(shapes)
+        return self._graphs[shapes].graph
 
-    def _capture(self, shape: tuple[int, ...], maps_size: int) -> _Captured:
+    def _capture(self, shapes: _Shapes) -> _Captured:
         context = self._new_context(self._graph_setting)
-        self._set_shape(context, shape)
+        self._set_shape(context, shapes)
         # A context's first run with a shape does set-up that cannot be captured.
-        self._enqueue(context, shape, maps_size)
+        self._enqueue(context, shapes)
         self._queue.wait()
         try:
-            graph = self._queue.capture(lambda: self._enqueue(context, shape, maps_size))
+            graph = self._queue.capture(lambda: self._enqueue(context, shapes))
         except BackendError as error:
             log.warning("running without a CUDA graph, which is a little slower: %s", error)
             return _Captured(None, None)
@@ -136,12 +143,13 @@ class Runner:
                 raise BackendError(f"TensorRT refuses the buffer for {name}")
         return context
 
-    def _set_shape(self, context: Any, shape: tuple[int, ...]) -> None:
-        if not context.set_input_shape("frame", shape):
-            raise BackendError(f"TensorRT refuses a frame of shape {shape}")
+    def _set_shape(self, context: Any, shapes: _Shapes) -> None:
+        for name, shape in (("frame", shapes.frame), ("slots", shapes.slots)):
+            if not context.set_input_shape(name, shape):
+                raise BackendError(f"TensorRT refuses the shape {shape} for {name}")
 
-    def _enqueue(self, context: Any, shape: tuple[int, ...], maps_size: int) -> None:
-        self._queue.upload(self._frame, math.prod(shape))
+    def _enqueue(self, context: Any, shapes: _Shapes) -> None:
+        self._queue.upload(self._frame, math.prod(shapes.frame))
         if not context.execute_async_v3(self._queue.stream):
             raise BackendError("TensorRT failed to run the engine; see its log above")
-        self._queue.download(self._maps, maps_size)
+        self._queue.download(self._maps, math.prod(shapes.maps) * 4)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -22,6 +22,8 @@ B = TypeVar("B", bound=tuple[np.ndarray | Tensor, ...])
 @dataclass(frozen=True)
 class Task(ABC, Generic[R, N, B]):
     recipe: R
+    # Whether every batch has one shape and `losses` never waits for the device.
+    capturable: ClassVar[bool] = False
 
     @abstractmethod
     def spec(self) -> Spec:

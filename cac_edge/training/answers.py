@@ -1,0 +1,77 @@
+"""The maps that `edge` should give for a set of boxes, and the loss on its centre scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cac_edge.models.edge import MAP_STRIDE, OBJECT_SIZE
+from cac_edge.training.questions import density_map, gaussian_profiles
+
+CORE = 0.35  # A cell may stand for an object when its nearness to the centre is above this.
+REACH = np.arange(-6, 7)  # Cells round a centre that are near it at all.
+
+
+class Answer(NamedTuple):
+    nearness: np.ndarray  # 1 at the nearest object's centre, falling to 0 around it.
+    owners: np.ndarray  # That object's number.
+    geometry: np.ndarray  # Its offset and log size.
+    density: np.ndarray
+
+
+def answer(boxes: np.ndarray, side: int, looseness: float) -> Answer:
+    """Sizes are `looseness` times the boxes', as the examples were drawn."""
+    cells = side // MAP_STRIDE
+    if not len(boxes):
+        empty = np.zeros((cells, cells), np.float32)
+        return Answer(empty, empty.astype(np.int16), np.stack([empty] * 4), empty)
+    boxes = boxes[: cells * cells]
+    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    offsets = centres[..., None] - (np.arange(cells, dtype=np.float32) + 0.5) * MAP_STRIDE
+    sigmas = np.clip(0.1 * (sides + np.sqrt(sides.prod(axis=1, keepdims=True))), 2.5, 9)
+    profiles = gaussian_profiles(offsets, sigmas[..., None])
+
+    # Nearness in the high bits and the owner in the low ones: one maximum then finds both.
+    near = (centres[..., None].astype(int) // MAP_STRIDE + REACH).clip(0, cells - 1)
+    across, down = np.take_along_axis(profiles, near, axis=2).transpose(1, 0, 2)
+    bumps = (down[:, :, None] * across[:, None] * 2**24).astype(np.int64) << 16
+    best = np.zeros(cells * cells, np.int64)
+    places = near[:, 1, :, None] * cells + near[:, 0, None]
+    np.maximum.at(best, places.ravel(), (bumps + np.arange(len(boxes))[:, None, None]).ravel())
+    nearness, owners = np.divmod(best.reshape(cells, cells), 2**16)
+
+    rows, columns = np.indices(owners.shape)
+    geometry = [
+        offsets[owners, 0, columns] / OBJECT_SIZE,
+        offsets[owners, 1, rows] / OBJECT_SIZE,
+        *np.log(sides * looseness / OBJECT_SIZE).T[:, owners],
+    ]
+    return Answer(
+        (nearness / 2**24).astype(np.float32),
+        owners.astype(np.int16),
+        np.stack(geometry, dtype=np.float32),
+        density_map(profiles),
+    )
+
+
+def centre_loss(logits: Tensor, nearness: Tensor, owners: Tensor, empty_weight: float) -> Tensor:
+    """A focal loss in which each object's positive is the surest cell near its centre.
+
+    A score then says whether an object is there, not whether its centre is known to a pixel. Real
+    frames hold far more empty ground per object than a small scene does, so a false peak with no
+    object near it costs `empty_weight` times more.
+    """
+    with torch.no_grad():
+        core, numbers = nearness > CORE, owners.flatten(1).long()
+        merit = (logits + 1.5 * nearness.log()).masked_fill(~core, -torch.inf).flatten(1)
+        best = torch.full_like(merit, -torch.inf).scatter_reduce(1, numbers, merit, "amax")
+        positive = (merit == best.gather(1, numbers)).view_as(core) & core
+        beside = functional.max_pool2d(positive.float(), 3, 1, 1) > 0
+        double = (logits == functional.max_pool2d(logits, 3, 1, 1)) & ~beside
+        empty = functional.max_pool2d(positive.float(), 13, 1, 6) == 0
+        cost = (1 - nearness * ~double) ** 4 * (1 + (empty_weight - 1) * empty)
+    heat = logits.sigmoid()
+    missed = (1 - heat) ** 2 * functional.softplus(-logits)
+    return torch.where(positive, missed, cost * heat**2 * functional.softplus(logits))
