@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from cac_edge import Counter
-from cac_edge.evaluation import counts_agree, score_image
+from cac_edge.evaluation import counts_agree, score_images
 from cac_edge.labels import read_sets
 from cac_edge.runtime.pytorch import TorchBackend
 
@@ -28,7 +28,7 @@ def main(
     equal = close = apart = 0
     for images in read_sets(data).values():
         for image in images[::every]:
-            expected, actual = (score_image(each, image).counted for each in (exported, other))
+            expected, actual = (next(score_images(c, [image])).counted for c in (exported, other))
             if expected == actual:
                 equal += 1
             elif counts_agree(actual, expected):

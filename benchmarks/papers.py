@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from cac_edge import Counter, Exemplars
-from cac_edge.evaluation import SetScore, score_image, score_images
+from cac_edge.evaluation import SetScore, score_images, score_result
 from cac_edge.labels import pick_sets, read_sets
 from cac_edge.training.adaptation import adapt
 
@@ -41,7 +41,8 @@ def cells(data: Path, model: str = "gmn", minutes: float = 20, output: Path | No
     with Counter(done.model) as counter:
         for index in rng.choice(len(training), DRAWS, replace=False):
             exemplar = Exemplars.cut(training[index].path, rng.choice(training[index].examples))
-            draws.append(SetScore.of([score_image(counter, i, exemplars=exemplar) for i in tests]))
+            scores = [score_result(test, counter.count(test.path, exemplar)) for test in tests]
+            draws.append(SetScore.of(scores))
     show("test", draws)
 
 

@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cac_edge.detection import Settings, detect
+from cac_edge.detection import Detector, LateDetector, Settings
+from cac_edge.discovery import discover
 from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import DEFAULT_NAME, Exemplars
@@ -18,7 +19,7 @@ from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
 from cac_edge.model_file import Method, Model
 from cac_edge.result import Result
 from cac_edge.runtime.selection import BackendFactory, open_backend
-from cac_edge.stream import Stream
+from cac_edge.stream import FrameCounter, Stream
 from cac_edge.whole_frame import WholeFrameCounter
 
 Targets = Exemplars | Sequence[Exemplars]
@@ -30,7 +31,7 @@ class Counter:
     Images are paths, or uint8 BGR arrays as in OpenCV. Boxes are (x1, y1, x2, y2) in pixels.
 
     Args:
-        model: "edge", "gmn", "gcnet", or the path of a model file.
+        model: "edge", "edge-large", "gmn", "gcnet", or the path of a model file.
         backend: "tensorrt", "torch", "onnxruntime", or "auto" for the fastest that can run.
     """
 
@@ -64,6 +65,14 @@ class Counter:
         self._targets([exemplars])
         return exemplars
 
+    def discover(self, image: ImageLike) -> Exemplars | None:
+        """The examples that `count` uses when it is given none, or None if nothing repeats."""
+        self._check_asked(examples=True)
+        if self._backend.spec.proposes:
+            return discover(self._backend, self._embedder, as_frame(image))
+        with Counter(backend="onnxruntime") as default:
+            return default.discover(image)
+
     def count(
         self,
         image: ImageLike,
@@ -77,24 +86,17 @@ class Counter:
         """Count in one image.
 
         Args:
-            exemplars: One target or a list of them. Objects should be about as many pixels
-                across as the examples were.
-            boxes: Examples in this image, in place of `exemplars`.
+            exemplars: One target or a list of them, from this image or another.
+            boxes: Examples in this image, in place of `exemplars`. With neither, whatever repeats
+                is counted.
             threshold: The score, between 0 and 1, that an object must pass; raising it counts
                 fewer. The model has a default.
             method: "peaks" counts the points; "integral" sums a density map instead. The model
                 has a default.
             heatmap: Whether to fill in `Result.heatmap`.
         """
-        settings = Settings(threshold, method, heatmap)
-        if not self.finds_points:
-            self._check_asked(exemplars is not None or boxes is not None, threshold, method)
-            return WholeFrameCounter(self._backend, self._embedder)(as_frame(image), heatmap)
-        wanted = _listed(exemplars, boxes)
-        frame = as_frame(image)
-        if boxes is not None:
-            wanted = [Exemplars.cut(frame, boxes)]
-        return detect(self._backend, frame, self._targets(wanted), settings)
+        count = self._counting(exemplars, boxes, Settings(threshold, method, heatmap), refresh=0)
+        return count(as_frame(image), 0, 1)
 
     def stream(
         self,
@@ -117,20 +119,8 @@ class Counter:
         settings = Settings(threshold, method, heatmap)
         if not (isinstance(refresh, Real) and refresh >= 0):
             raise InputError(f"refresh must be 0 or more seconds, not {refresh!r}")
-        if not self.finds_points:
-            self._check_asked(exemplars is not None or boxes is not None, threshold, method)
-            whole = WholeFrameCounter(self._backend, self._embedder, refresh)
-            return Stream(
-                open_source(source, fps), lambda frame, time, _: whole(frame, heatmap, time)
-            )
-        targets = self._targets(_listed(exemplars, boxes))
-
-        def count_frame(frame: np.ndarray, _time: float, zoom: float) -> Result:
-            if boxes is not None and not targets:
-                targets.extend(self._targets([Exemplars.cut(frame, boxes)]))
-            return detect(self._backend, frame, targets, settings, zoom)
-
-        return Stream(open_source(source, fps), count_frame)
+        count = self._counting(exemplars, boxes, settings, refresh)
+        return Stream(open_source(source, fps), count)
 
     def close(self) -> None:
         """Free the backend's memory. Counting afterwards is an error."""
@@ -141,6 +131,24 @@ class Counter:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _counting(
+        self, exemplars: Targets | None, boxes: ArrayLike | None, settings: Settings, refresh: float
+    ) -> FrameCounter:
+        """What counts one photo, or the frames of one stream."""
+        if not self.finds_points:
+            given = exemplars is not None or boxes is not None
+            self._check_asked(given, settings.threshold, settings.method)
+            whole = WholeFrameCounter(self._backend, self._embedder, refresh)
+            return lambda frame, time, _: whole(frame, settings.heatmap, time)
+        if exemplars is not None:
+            return Detector(self._backend, self._targets(_listed(exemplars, boxes)), settings)
+
+        def start(frame: np.ndarray) -> Detector | None:
+            found = self.discover(frame) if boxes is None else Exemplars.cut(frame, boxes)
+            return Detector(self._backend, self._targets([found]), settings) if found else None
+
+        return LateDetector(start, settings.heatmap)
 
     def _check_asked(
         self, examples: bool, threshold: float | None = None, method: Method | None = None
@@ -159,14 +167,9 @@ class Counter:
             return [self._embedded[exemplars] for exemplars in wanted]
 
 
-def _listed(exemplars: Targets | None, boxes: ArrayLike | None) -> list[Exemplars]:
-    if (exemplars is None) == (boxes is None):
-        raise InputError(
-            "say what to count with either exemplars or boxes=[(x1, y1, x2, y2), ...]; "
-            "the model gcnet needs neither"
-        )
-    if exemplars is None:
-        return []
+def _listed(exemplars: Targets, boxes: ArrayLike | None) -> list[Exemplars]:
+    if boxes is not None:
+        raise InputError("say what to count with either exemplars or boxes, not both")
     listed = list(exemplars) if isinstance(exemplars, Sequence) else [exemplars]
     if not listed or not all(isinstance(each, Exemplars) for each in listed):
         raise InputError(

@@ -1,6 +1,7 @@
-"""The per-frame path: scale, run the network, read the objects."""
+"""From frames and targets to results."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import get_args
@@ -8,14 +9,21 @@ from typing import get_args
 import cv2
 import numpy as np
 
+from cac_edge import zoom
 from cac_edge.embedding import Target
 from cac_edge.errors import InputError
+from cac_edge.exemplars import DEFAULT_NAME, fingerprint
+from cac_edge.looking import Query, Sighting, look, window
 from cac_edge.model_file import Method
-from cac_edge.peaks import Peaks, distinct, read_peaks
+from cac_edge.peaks import Peaks, distinct
 from cac_edge.result import Result
 from cac_edge.runtime.backend import Backend, Channel
-from cac_edge.runtime.tiling import run_tiled
-from cac_edge.scaling import resize
+from cac_edge.scaling import MAX_SCALED_PIXELS
+
+# Until a target is known to be in a scene, its surest object must pass the threshold by this.
+PRESENCE_MARGIN = 0.14
+SEARCH_SIZES = 48  # A search looks at a window with the area of a square this many objects across.
+LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
 
 
 def check_threshold(threshold: float | None) -> float | None:
@@ -36,44 +44,116 @@ class Settings:
             raise InputError(f"method must be 'peaks' or 'integral', not {self.method!r}")
 
 
-def detect(
-    backend: Backend,
-    frame: np.ndarray,
-    targets: Sequence[Target],
-    settings: Settings,
-    zoom: float = 1.0,
-) -> Result:
-    """`zoom` is how many times larger than their examples the objects are in this frame."""
-    if settings.method == "integral" and len(targets) > 1:
-        raise InputError("method='integral' cannot share objects out; give it one target at a time")
-    spec = backend.spec
-    about_points = len(targets) > 1 or settings.threshold is not None
-    method = settings.method or ("peaks" if about_points else spec.method)
-    size = frame.shape[1::-1]
-    heatmap = np.zeros(frame.shape[:2], np.float32) if settings.heatmap else None
-    found, integrals = [], []
-    for target in targets:
-        scaled, factors = resize(frame, spec.object_size / (target.size * zoom))
-        maps = run_tiled(backend, scaled, target.slots)
-        points, sides, scores = read_peaks(maps, settings.threshold or spec.threshold, spec)
-        found.append(Peaks(points / factors, sides / factors, scores))
-        if method == "integral":
-            integrals.append(round(spec.density_gain * maps[Channel.DENSITY].sum(dtype=np.float64)))
-        if heatmap is not None:
-            across, down = spec.map_stride / factors
-            heat = cv2.resize(maps[Channel.HEAT], None, fx=across, fy=down)[: size[1], : size[0]]
-            np.maximum(heatmap, heat, out=heatmap)
+class Detector:
+    """Counts in one photo, or in the frames of one scene, where it remembers the objects' sizes."""
 
-    peaks = Peaks(*map(np.concatenate, zip(*found, strict=True)))
-    keep = distinct(peaks, spec.merge_distance)
-    labels = np.repeat(np.arange(len(found)), [len(each.scores) for each in found])[keep]
-    points, halves = peaks.points[keep].clip(0, np.subtract(size, 0.5)), peaks.sides[keep] / 2
-    counts = integrals or np.bincount(labels, minlength=len(targets)).tolist()
-    return Result(
-        counts={target.name: count for target, count in zip(targets, counts, strict=True)},
-        points=points.astype(np.float32),
-        scores=peaks.scores[keep],
-        boxes=np.hstack([points - halves, points + halves]).clip(0, size * 2).astype(np.float32),
-        labels=labels,
-        heatmap=heatmap,
-    )
+    def __init__(self, backend: Backend, targets: Sequence[Target], settings: Settings) -> None:
+        if settings.method == "integral" and len(targets) > 1:
+            raise InputError(
+                "method='integral' cannot share objects out; give it one target at a time"
+            )
+        self._backend, self._targets, self._heatmap = backend, targets, settings.heatmap
+        about_points = len(targets) > 1 or settings.threshold is not None
+        self._method = settings.method or ("peaks" if about_points else backend.spec.method)
+        self._threshold = settings.threshold or backend.spec.threshold
+        self._floor = min(self._threshold, zoom.FAINT)
+        self._zooms: list[zoom.Zoom] = []
+        self._scene: tuple[int, ...] = ()
+
+    def __call__(self, frame: np.ndarray, time: float = 0, resolution: float = 1) -> Result:
+        """`resolution` is the frame's, against that of the scene's first frame."""
+        if not self._zooms or (resolution == 1 and frame.shape != self._scene):  # Another photo.
+            self._zooms = [zoom.Zoom(target.size) for target in self._targets]
+            self._scene = frame.shape
+        pairs = list(zip(self._targets, self._zooms, strict=True))
+        if any(held.wants_search(time) for held in self._zooms):
+            origin = fingerprint(frame)
+            for target, held in pairs:
+                if origin in target.sizes_at_home:
+                    held.hold(target.sizes_at_home[origin] / resolution, time)
+        queries = [Query(target.slots, held.size * resolution) for target, held in pairs]
+        sightings = look(self._backend, frame, queries, self._floor)
+        if not self._backend.spec.measures:
+            return self._result(frame, sightings, [True] * len(pairs))
+        for index, held in enumerate(self._zooms):
+            if held.wants_search(time):
+                octaves, sightings[index] = self._search(frame, queries[index], sightings[index])
+                held.searched(octaves, time)
+            held.follow(sightings[index], time)
+        sure = min(self._threshold + PRESENCE_MARGIN, (1 + self._threshold) / 2)
+        present = [
+            held.found or sighting.peaks.scores.max(initial=0) > sure
+            for held, sighting in zip(self._zooms, sightings, strict=True)
+        ]
+        return self._result(frame, sightings, present)
+
+    def _search(self, frame: np.ndarray, query: Query, first: Sighting) -> tuple[float, Sighting]:
+        """The octaves from the query's size to the best, and the whole frame's sighting there."""
+        points, _, scores = first.peaks
+        middle = points[scores.argmax()] if len(scores) else None
+        part, _ = window(frame, SEARCH_SIZES * query.size, middle)
+        seen = {0.0: first}
+
+        def look_at(image: np.ndarray, octaves: float) -> Sighting:
+            if image is frame and octaves in seen:
+                return seen[octaves]
+            resized = Query(query.slots, query.size * 2**octaves)
+            sighting = look(self._backend, image, [resized], self._floor)[0]
+            return seen.setdefault(octaves, sighting) if image is frame else sighting
+
+        pixels = frame.shape[0] * frame.shape[1]
+        smallest = self._backend.spec.object_size * math.sqrt(1.1 * pixels / MAX_SCALED_PIXELS)
+        least = np.clip(math.log2(max(smallest, LEAST_SIZE) / query.size), -zoom.SEARCH_REACH, 0)
+        octaves = zoom.search(first, lambda octaves: look_at(part, octaves), float(least))
+        return octaves, look_at(frame, octaves)
+
+    def _result(self, frame: np.ndarray, sightings: list[Sighting], present: list[bool]) -> Result:
+        spec, size = self._backend.spec, frame.shape[1::-1]
+        found = [
+            each.peaks.subset((each.peaks.scores > self._threshold) & there)
+            for each, there in zip(sightings, present, strict=True)
+        ]
+        peaks = Peaks(*map(np.concatenate, zip(*found, strict=True)))
+        keep = distinct(peaks, spec.merge_distance)
+        labels = np.repeat(np.arange(len(found)), [len(each.scores) for each in found])[keep]
+        points, halves = peaks.points[keep].clip(0, np.subtract(size, 0.5)), peaks.sides[keep] / 2
+        boxes = np.hstack([points - halves, points + halves]).clip(0, size * 2)
+        counts = np.bincount(labels, minlength=len(found)).tolist()
+        if self._method == "integral" and present[0]:
+            density = sightings[0].maps[Channel.DENSITY]
+            counts = [round(spec.density_gain * density.sum(dtype=np.float64))]
+        return Result(
+            counts={each.name: count for each, count in zip(self._targets, counts, strict=True)},
+            points=points.astype(np.float32),
+            scores=peaks.scores[keep],
+            boxes=boxes.astype(np.float32),
+            labels=labels,
+            heatmap=self._heat(frame, sightings) if self._heatmap else None,
+        )
+
+    def _heat(self, frame: np.ndarray, sightings: list[Sighting]) -> np.ndarray:
+        height, width = frame.shape[:2]
+        heatmap = np.zeros((height, width), np.float32)
+        for sighting in sightings:
+            across, down = self._backend.spec.map_stride / sighting.factors
+            heat = cv2.resize(sighting.maps[Channel.HEAT], None, fx=across, fy=down)
+            np.maximum(heatmap, heat[:height, :width], out=heatmap)
+        return heatmap
+
+
+class LateDetector:
+    """For examples that come from the frames. It counts nothing until `start` finds some."""
+
+    def __init__(self, start: Callable[[np.ndarray], Detector | None], heatmap: bool) -> None:
+        self._start, self._heatmap = start, heatmap
+        self._detector: Detector | None = None
+        self._try_at, self._first_resolution = -math.inf, 1.0
+
+    def __call__(self, frame: np.ndarray, time: float, resolution: float) -> Result:
+        if self._detector is None and time >= self._try_at:
+            self._detector, self._first_resolution = self._start(frame), resolution
+            self._try_at = time + zoom.RETRY_SECONDS
+        if self._detector is not None:
+            return self._detector(frame, time, resolution / self._first_resolution)
+        cold = np.zeros(frame.shape[:2], np.float32) if self._heatmap else None
+        return Result.without_points({DEFAULT_NAME: 0}, cold)

@@ -20,6 +20,7 @@ class Target:
     name: str
     size: float
     slots: np.ndarray
+    sizes_at_home: dict[int, float]  # By the fingerprint of each image that gave examples.
 
 
 class Embedder:
@@ -30,23 +31,28 @@ class Embedder:
         self._embed = Session(model.graph("embed"), threads=1)
 
     def __call__(self, exemplars: Exemplars) -> Target:
-        spec, size = self._spec, exemplars.size
-        views = [_centred(example, spec.object_size / size, spec) for example in exemplars.examples]
-        vectors = np.array([self._embed(crop=crop, box=box) for crop, box in views])
-        slots = fill_slots(vectors, spec.slots)
+        spec, views = self._spec, self._views(exemplars)
+        slots = fill_slots(self.vectors(exemplars), spec.slots)
         # Spare slots have no share in the mean, but can be an object's best match.
         for slot, (degrees, (crop, box)) in zip(
             slots[len(views) :], product(spec.spare_turns, views), strict=False
         ):
             turned, turned_box = _turned(crop, box, degrees, spec)
             slot[:-1] = self._embed(crop=turned, box=turned_box)
-        return Target(exemplars.name, size, slots)
+        return Target(exemplars.name, exemplars.size, slots, exemplars.sizes_by_origin)
+
+    def vectors(self, exemplars: Exemplars) -> np.ndarray:
+        return np.array([self._embed(crop=crop, box=box) for crop, box in self._views(exemplars)])
 
     def whole(self, frame: np.ndarray) -> np.ndarray:
         """The slots of a model that finds its own examples in the frame."""
         side = self._spec.crop_side
         box = np.array([0, 0, side, side], np.float32)
         return fill_slots(self._embed(crop=stretch(frame, side, side), box=box)[None], 1)
+
+    def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
+        spec, sizes = self._spec, exemplars.sizes_by_origin
+        return [_centred(e, spec.object_size / sizes[e.origin], spec) for e in exemplars.examples]
 
 
 def _centred(example: Example, scale: float, spec: Spec) -> tuple[np.ndarray, np.ndarray]:

@@ -2,17 +2,36 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
+from itertools import cycle, zip_longest
+from typing import Literal
 
 import numpy as np
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
+from cac_edge.boxes import centres, mean_size
 from cac_edge.counter import Counter
 from cac_edge.errors import InputError
 from cac_edge.exemplars import Exemplars
 from cac_edge.labels import LabelledImage
 from cac_edge.media.images import read_image
 from cac_edge.model_file import Method
+from cac_edge.result import Result
+from cac_edge.scaling import resize
+
+Reference = Literal["own", "next", "other"]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Where an image's examples come from: itself, the set's next image, or another set."""
+
+    examples: int = 3
+    reference: Reference = "own"
+    reference_scale: float = 1  # The reference image is resized by this first.
+
+
+PUBLISHED = Protocol()  # As FSC-147 has it.
 
 
 @dataclass(frozen=True)
@@ -22,6 +41,7 @@ class ImageScore:
     counted: int
     matched: int
     found: int  # Points, which are not the count when that is an integral.
+    iou: float | None = None  # Unknown without labelled boxes, or with nothing found.
 
 
 @dataclass(frozen=True)
@@ -35,10 +55,12 @@ class SetScore:
     rmse: float
     precision: float
     recall: float
+    ratio: float  # Counted objects over labelled ones.
+    iou: float | None
 
     @classmethod
     def of(cls, scores: Sequence[ImageScore]) -> "SetScore":
-        true, counted, matched, found = np.array([astuple(score)[1:] for score in scores]).T
+        true, counted, matched, found = np.array([astuple(score)[1:5] for score in scores]).T
         errors = np.abs(counted - true)
         return cls(
             images=len(scores),
@@ -48,12 +70,15 @@ class SetScore:
             rmse=float(np.sqrt((errors**2).mean())),
             precision=_mean_share(matched, found),
             recall=_mean_share(matched, true),
+            ratio=float((counted / np.maximum(true, 1)).mean()),
+            iou=_known_mean([score.iou for score in scores]),
         )
 
     @classmethod
     def mean(cls, sets: Sequence["SetScore"]) -> "SetScore":
         """Each set weighs the same, however many images it has."""
-        means = np.mean([astuple(each)[1:] for each in sets], axis=0).tolist()
+        means = np.mean([astuple(each)[1:-1] for each in sets], axis=0).tolist()
+        means.append(_known_mean([each.iou for each in sets]))
         return cls(sum(each.images for each in sets), *means)
 
 
@@ -61,44 +86,81 @@ def _mean_share(parts: np.ndarray, wholes: np.ndarray) -> float:
     return float(np.where(wholes > 0, parts / np.maximum(wholes, 1), 1).mean())
 
 
+def _known_mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
 def score_images(
     counter: Counter,
     images: Sequence[LabelledImage],
     threshold: float | None = None,
     method: Method | None = None,
+    protocol: Protocol = PUBLISHED,
+    other_sets: Sequence[Sequence[LabelledImage]] = (),
 ) -> Iterator[ImageScore]:
-    """An image with no objects, and so no examples, takes those of the first that has some."""
-    lender = next((image for image in images if len(image.examples)), None)
-    if counter.finds_points and lender is None:
+    asks = counter.finds_points and protocol.examples
+    references = _references(images, protocol.reference, other_sets) if asks else []
+    for image, reference in zip_longest(images, references):
+        frame, exemplars = read_image(image.path), None
+        if reference:
+            shown = frame if reference is image else read_image(reference.path)
+            exemplars = examples_of(reference, shown, protocol)
+        yield score_result(
+            image, counter.count(frame, exemplars, threshold=threshold, method=method)
+        )
+
+
+def _references(
+    images: Sequence[LabelledImage], rule: Reference, other_sets: Sequence[Sequence[LabelledImage]]
+) -> list[LabelledImage]:
+    """An image with no objects, and so no examples, passes its turn to the next that has some."""
+    lenders = [index for index, image in enumerate(images) if len(image.examples)]
+    if rule == "other":
+        others = [usable for each in other_sets if (usable := [i for i in each if len(i.examples)])]
+        if not others:
+            raise InputError("examples from another set need a folder of several labelled sets")
+        return [each[i % len(each)] for i, each in zip(range(len(images)), cycle(others))]
+    if not lenders:
         raise InputError(f"no image of the set of {images[0].path} has a labelled object")
-    for image in images:
-        lent = counter.finds_points and lender and not len(image.examples)
-        exemplars = examples_of(lender, read_image(lender.path)) if lender and lent else None
-        yield score_image(counter, image, threshold, method, exemplars)
+    if rule == "next" and len(lenders) < 2:
+        raise InputError(f"only one image of the set of {images[0].path} has a labelled object")
+    places = np.searchsorted(lenders, np.arange(len(images)) + (rule == "next"))
+    return [images[lenders[place % len(lenders)]] for place in places]
 
 
-def score_image(
-    counter: Counter,
-    labelled: LabelledImage,
-    threshold: float | None = None,
-    method: Method | None = None,
-    exemplars: Exemplars | None = None,
-) -> ImageScore:
-    """Count with the given exemplars, or else with the image's own."""
-    frame = read_image(labelled.path)
-    if counter.finds_points and exemplars is None:
-        exemplars = examples_of(labelled, frame)
-    result = counter.count(frame, exemplars, threshold=threshold, method=method)
-    matched = count_matches(result.points, labelled.points, exemplars.size / 2) if exemplars else 0
-    return ImageScore(labelled.path.name, labelled.count, result.count, matched, len(result.points))
+def score_result(labelled: LabelledImage, result: Result) -> ImageScore:
+    """A point matches within half the mean size of the image's own examples."""
+    radius = mean_size(labelled.examples[:3]) / 2 if len(labelled.examples) else 0
+    matched = count_matches(result.points, labelled.points, radius)
+    iou = None if labelled.boxes is None else mean_iou(result.boxes, labelled.boxes, radius)
+    found = len(result.points)
+    return ImageScore(labelled.path.name, labelled.count, result.count, matched, found, iou)
 
 
-def examples_of(labelled: LabelledImage, frame: np.ndarray) -> Exemplars:
-    """The image's first three example boxes, as the FSC-147 protocol has it."""
+def examples_of(
+    labelled: LabelledImage, frame: np.ndarray, protocol: Protocol = PUBLISHED
+) -> Exemplars:
+    """The image's first example boxes."""
     try:  # Published labels often run over the border.
-        return Exemplars.cut(frame, labelled.examples[:3].clip(0, frame.shape[1::-1] * 2))
+        frame, factors = resize(frame, protocol.reference_scale)
+        boxes = labelled.examples[: protocol.examples] * np.tile(factors, 2)
+        return Exemplars.cut(frame, boxes.clip(0, frame.shape[1::-1] * 2))
     except InputError as error:
         raise InputError(f"{labelled.path}: {error}") from error
+
+
+def mean_iou(found: np.ndarray, true: np.ndarray, radius: float) -> float | None:
+    """Over the pairs of boxes whose centres are each other's nearest, and within `radius`."""
+    if not len(found) or not len(true):
+        return None
+    distances, partners = KDTree(centres(true)).query(centres(found))
+    _, theirs = KDTree(centres(found)).query(centres(true))
+    paired = (theirs[partners] == np.arange(len(found))) & (distances <= radius)
+    both = np.stack([found[paired], true[partners[paired]]])
+    shared = (both[..., 2:].min(axis=0) - both[..., :2].max(axis=0)).clip(0).prod(axis=1)
+    union = (both[..., 2:] - both[..., :2]).prod(axis=2).sum(axis=0) - shared
+    return float((shared / union).mean()) if paired.any() else None
 
 
 def count_matches(found: np.ndarray, true: np.ndarray, radius: float) -> int:

@@ -1,5 +1,6 @@
 """Examples of one target, kept as image crops so that any model can embed them."""
 
+import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from cac_edge.files import PathLike
 from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.scaling import resize
 
-FORMAT = Format("cac-edge exemplars", 1, InputError)
+FORMAT = Format("cac-edge exemplars", 2, InputError)
 DEFAULT_NAME = "object"
 MAX_EXAMPLES = 256
 # A crop reaches this many object sizes from the example's centre, and keeps this many pixels
@@ -26,6 +27,7 @@ class Example(NamedTuple):
     crop: np.ndarray
     box: np.ndarray  # In the crop's pixels.
     scale: float  # Crop pixels per pixel of the image that it was cut from.
+    origin: int = 0  # That image's fingerprint. Format 1 lacks it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +47,21 @@ class Exemplars:
         frame = as_frame(image)
         checked = check_boxes(boxes, frame.shape[1], frame.shape[0])
         _check_number(len(checked))
-        size = mean_size(checked)
-        return cls(tuple(_cut(frame, box, size) for box in checked), name)
+        size, origin = mean_size(checked), fingerprint(frame)
+        return cls(tuple(_cut(frame, box, size, origin) for box in checked), name)
 
     @property
     def size(self) -> float:
         """The mean sqrt(width x height) of the examples, in pixels of their images."""
         return mean_size(np.array([example.box / example.scale for example in self.examples]))
+
+    @property
+    def sizes_by_origin(self) -> dict[int, float]:
+        """The same for each image apart, since they may have been taken from other heights."""
+        boxes: dict[int, list[np.ndarray]] = {}
+        for example in self.examples:
+            boxes.setdefault(example.origin, []).append(example.box / example.scale)
+        return {origin: mean_size(np.array(each)) for origin, each in boxes.items()}
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -69,7 +79,8 @@ class Exemplars:
 
     def save(self, path: PathLike) -> None:
         places = [
-            {"box": example.box.tolist(), "scale": example.scale} for example in self.examples
+            {"box": each.box.tolist(), "scale": each.scale, "origin": each.origin}
+            for each in self.examples
         ]
         crops = {f"crops/{index}": example.crop for index, example in enumerate(self.examples)}
         FORMAT.write(path, {"name": self.name, "examples": places}, crops)
@@ -85,8 +96,13 @@ class Exemplars:
                 inside = 0 <= left < right <= width + 1 and 0 <= top < bottom <= height + 1
                 if not (inside and 1e-4 < place["scale"] <= 1):
                     raise ValueError(f"example {index} has an impossible box or scale")
-                examples.append(Example(crop, box, place["scale"]))
+                examples.append(Example(crop, box, place["scale"], int(place.get("origin", 0))))
             return cls(tuple(examples), header["name"])
+
+
+def fingerprint(frame: np.ndarray) -> int:
+    """Tells an image that examples were cut from, where their size needs no search."""
+    return zlib.crc32(frame[:: len(frame) // 32 + 1].tobytes(), len(frame))
 
 
 def _check_number(count: int) -> None:
@@ -94,10 +110,10 @@ def _check_number(count: int) -> None:
         raise InputError(f"a target takes 1 to {MAX_EXAMPLES} examples, not {count}; 3 is typical")
 
 
-def _cut(frame: np.ndarray, box: np.ndarray, size: float) -> Example:
+def _cut(frame: np.ndarray, box: np.ndarray, size: float, origin: int) -> Example:
     centre, reach = (box[:2] + box[2:]) / 2, CONTEXT_SIZES * size
     left, top = np.floor(np.minimum(centre - reach, box[:2]).clip(0)).astype(int)
     right, bottom = np.ceil(np.maximum(centre + reach, box[2:])).astype(int)
     scale = min(KEPT_OBJECT_PX / size, 1.0)
     crop, factors = resize(frame[top:bottom, left:right], scale)
-    return Example(crop.copy(), (box - [left, top] * 2) * np.tile(factors, 2), scale)
+    return Example(crop.copy(), (box - [left, top] * 2) * np.tile(factors, 2), scale, origin)

@@ -14,6 +14,9 @@ class Peaks(NamedTuple):
     sides: np.ndarray
     scores: np.ndarray
 
+    def subset(self, rows: np.ndarray) -> "Peaks":
+        return Peaks(*(column[rows] for column in self))
+
 
 def read_peaks(maps: np.ndarray, threshold: float, spec: Spec) -> Peaks:
     """Every peak above the threshold, in pixels of the scaled frame."""

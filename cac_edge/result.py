@@ -22,6 +22,11 @@ class Result:
     heatmap: np.ndarray | None = field(default=None, repr=False)
     """(height, width) scores from 0 to 1, when asked for."""
 
+    @classmethod
+    def without_points(cls, counts: dict[str, int], heatmap: np.ndarray | None) -> "Result":
+        points, scores, boxes = (np.zeros(shape, np.float32) for shape in ((0, 2), 0, (0, 4)))
+        return cls(counts, points, scores, boxes, np.zeros(0, int), heatmap)
+
     @property
     def count(self) -> int:
         return sum(self.counts.values())

@@ -10,6 +10,9 @@ import numpy as np
 from cac_edge.media.sources import Source
 from cac_edge.result import Result
 
+# Takes a frame, its time, and its resolution against the first frame's.
+FrameCounter = Callable[[np.ndarray, float, float], Result]
+
 
 @dataclass(frozen=True, eq=False)
 class Tick:
@@ -30,8 +33,7 @@ class Tick:
 class Stream:
     """An iterator of ticks, made by `Counter.stream`. It closes its file when it ends."""
 
-    def __init__(self, source: Source, count: Callable[[np.ndarray, float, float], Result]) -> None:
-        """`count` takes a frame, its time, and its zoom since the first frame."""
+    def __init__(self, source: Source, count: FrameCounter) -> None:
         self._source = source
         self._count = count
         self._reading = threading.Lock()
@@ -61,8 +63,8 @@ class Stream:
             with self._reading:
                 image, time = next(self._source.frames)
             self._first_size = self._first_size or image.size
-            zoom = math.sqrt(image.size / self._first_size) if self._source.one_scene else 1
-            result = self._count(image, time, zoom)
+            ratio = math.sqrt(image.size / self._first_size) if self._source.one_scene else 1
+            result = self._count(image, time, ratio)
         except BaseException:
             self.close()
             raise

@@ -34,11 +34,7 @@ class WholeFrameCounter:
             self._slots = self._embedder.whole(scaled)
             self._embedded_at, self._thumbnail = time, thumbnail
         maps = run_tiled(self._backend, scaled, self._slots)
-        return Result(
-            counts={DEFAULT_NAME: round(maps[Channel.DENSITY].sum(dtype=np.float64))},
-            points=np.zeros((0, 2), np.float32),
-            scores=np.zeros(0, np.float32),
-            boxes=np.zeros((0, 4), np.float32),
-            labels=np.zeros(0, int),
-            heatmap=cv2.resize(maps[Channel.HEAT], frame.shape[1::-1]) if heatmap else None,
+        return Result.without_points(
+            {DEFAULT_NAME: round(maps[Channel.DENSITY].sum(dtype=np.float64))},
+            cv2.resize(maps[Channel.HEAT], frame.shape[1::-1]) if heatmap else None,
         )

@@ -24,20 +24,21 @@ from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE
 
-Case = tuple[np.ndarray, Exemplars | None]
+Case = tuple[np.ndarray, list[Exemplars] | None]
 TIMED_CASE = "1080p"
 
 
 def make_cases() -> dict[str, Case]:
     belt = Belt(4400, 1080, frames=1)
     image = belt[0].image
-    washers = Exemplars.cut(image, belt.examples())
-    blocks = Exemplars.cut(image, belt.examples(belt[0].blocks))
+    washers = Exemplars.cut(image, belt.examples(), "washers")
+    blocks = Exemplars.cut(image, belt.examples(belt[0].blocks), "blocks")
     return {
-        TIMED_CASE: (image[:, :1920].copy(), washers),
-        "1080p, another target": (image[:, :1920].copy(), blocks),
-        "360p": (image[:360, :640].copy(), washers),
-        "tiled": (image[:300], washers),
+        TIMED_CASE: (image[:, :1920].copy(), [washers]),
+        "1080p, another target": (image[:, :1920].copy(), [blocks]),
+        "1080p, two targets": (image[:, :1920].copy(), [washers, blocks]),
+        "360p": (image[:360, :640].copy(), [washers]),
+        "tiled": (image[:300], [washers]),
     }
 
 

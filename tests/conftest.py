@@ -7,7 +7,7 @@ from hypothesis import settings
 from cac_edge import Counter, cli
 from cac_edge.demo import Belt
 from cac_edge.model_file import Model
-from cac_edge.outputs.video import VideoWriter
+from cac_edge.runtime.backend import Backend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -52,6 +52,8 @@ def photo(tmp_path, belt):
 
 @pytest.fixture
 def clip(tmp_path, belt):
+    from cac_edge.outputs.video import VideoWriter  # The backends' tests run without PyAV.
+
     writer = VideoWriter(tmp_path / "clip.mp4", 10)
     for index, frame in enumerate(belt):
         writer.write(frame.image, index / 10)
@@ -72,3 +74,16 @@ def run(monkeypatch, capsys, tmp_path):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The frame's shape and the number of slots, for each run of a network."""
+    seen, run = [], Backend.run
+
+    def noting(backend, frame, slots):
+        seen.append((frame.shape, len(slots)))
+        return run(backend, frame, slots)
+
+    monkeypatch.setattr(Backend, "run", noting)
+    return seen

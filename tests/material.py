@@ -1,9 +1,20 @@
-"""Small generated data folders."""
+"""Small generated images and data folders, and what to expect of them."""
 
 import json
 
 import cv2
 import numpy as np
+
+from cac_edge.evaluation import count_matches
+
+
+def assert_found(points, true, radius=8, slack=1):
+    """A part cut by the border may go either way."""
+    assert max(len(points), len(true)) - count_matches(points, true, radius) <= slack
+
+
+def resized(image, scale):
+    return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
 def write_set(folder, belt, frames=1):

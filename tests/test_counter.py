@@ -9,12 +9,7 @@ import pytest
 from cac_edge import BackendError, Counter, InputError, ModelError
 from cac_edge.demo import Belt
 from cac_edge.embedding import Embedder
-from cac_edge.evaluation import count_matches
-
-
-def assert_found(points, true, radius=8, slack=1):
-    """A part cut by the border may go either way."""
-    assert max(len(points), len(true)) - count_matches(points, true, radius) <= slack
+from tests.material import assert_found, resized
 
 
 def test_points_sit_on_the_examples_kind_only(counter, belt):
@@ -54,6 +49,30 @@ def test_each_target_is_counted_apart(counter, belt, washers, blocks):
     assert_found(result.points[result.labels == 1], belt[0].blocks)
 
 
+def test_targets_of_similar_size_share_a_pass(counter, belt, washers, blocks, passes):
+    large = counter.embed(belt[0].image, [(200, 100, 330, 230)], "large")
+    twins = [counter.embed(belt[0].image, belt.examples(), f"twin {n}") for n in range(3)]
+    counter.count(belt[0].image, [washers, large, blocks, *twins])
+    assert sorted(slots // 8 for _, slots in passes) == [1, 1, 4]
+
+
+def test_an_absent_target_counts_zero_beside_a_present_one(counter, belt, washers):
+    bar = cv2.ellipse(
+        np.full((99, 99, 3), 200, np.uint8), ((50, 50), (70, 20), 0), (40, 40, 190), -1
+    )
+    bars = counter.embed(bar, [(15, 40, 85, 60)], "bars")
+    assert counter.count(belt[1].image, bars).count == 0
+    assert counter.count(belt[1].image, bars, method="integral").count == 0
+    alone = counter.count(belt[1].image, washers).count
+    assert counter.count(belt[1].image, [bars, washers]).counts == {"bars": 0, "washers": alone}
+
+
+def test_the_large_model_counts_with_the_same_exemplars(belt, washers, blocks):
+    result = Counter("edge-large", "onnxruntime").count(belt[3].image, [washers, blocks])
+    assert_found(result.points[result.labels == 0], belt[3].washers)
+    assert_found(result.points[result.labels == 1], belt[3].blocks)
+
+
 def test_an_object_belongs_to_one_target(counter, belt, washers):
     twin = counter.embed(belt[0].image, belt.examples()[:2], "twin")
     assert_found(counter.count(belt[0].image, [washers, twin]).points, belt[0].washers)
@@ -61,7 +80,7 @@ def test_an_object_belongs_to_one_target(counter, belt, washers):
 
 @pytest.mark.parametrize("zoom", [0.3, 3])
 def test_object_size_does_not_matter(counter, belt, zoom):
-    image = cv2.resize(belt[0].image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    image = resized(belt[0].image, zoom)
     result = counter.count(image, boxes=belt.examples() * zoom)
     assert_found(result.points / zoom, belt[0].washers)
 
@@ -142,7 +161,6 @@ def test_bad_images(counter, washers, image, message):
 
 def test_bad_requests(counter, belt, washers, blocks):
     for arguments, message in [
-        ({}, "say what to count"),
         ({"exemplars": washers, "boxes": belt.examples()}, "either"),
         ({"exemplars": [(1, 2, 30, 40)]}, "boxes="),
         ({"exemplars": []}, "Counter.embed"),

@@ -1,15 +1,17 @@
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from cac_edge import ModelError
+from cac_edge import Counter, ModelError
 from cac_edge.model_file import FORMAT, GRAPHS, SHIPPED, Model
+from tests.material import assert_found
 
 
 @pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("shipped", ["edge", "gmn", "gcnet"])
+@pytest.mark.parametrize("shipped", ["edge", "edge-large", "gmn", "gcnet"])
 def test_graphs_are_valid_and_hold_no_weights_or_paths(shipped, name):
     model = Model.load(shipped)
     onnx.checker.check_model(model.graph(name), full_check=True)
@@ -17,21 +19,19 @@ def test_graphs_are_valid_and_hold_no_weights_or_paths(shipped, name):
     assert b".py" not in model.skeletons[name].content.tobytes()
 
 
-@pytest.mark.parametrize("shipped", ["edge", "gmn"])
+@pytest.mark.parametrize("shipped", ["edge", "edge-large", "gmn"])
 def test_every_weight_has_a_place_in_the_graphs_that_adapting_reuses(shipped):
     model = Model.load(shipped)
     embed, single, half = ({*model.skeletons[name].offsets} for name in GRAPHS)
     assert (embed | single, single) == ({*model.weights}, half)
 
 
-def test_a_model_of_format_1_opens_with_its_meaning(model, tmp_path):
-    model.save(tmp_path / "m.model")
-    with FORMAT.read(tmp_path / "m.model") as (header, arrays):
-        for key in ("options", "method", "density_gain", "frame_sides"):
-            del header["spec"][key]
-    FORMAT.write(tmp_path / "m.model", header | {"version": 1}, arrays)
-    spec = Model.load(tmp_path / "m.model").spec
-    assert (spec.method, spec.density_gain, spec.finds_points) == ("peaks", 1, True)
+@pytest.mark.parametrize("backend", ["onnxruntime", "torch-cpu"])
+def test_a_model_stored_in_version_1_still_counts(belt, washers, blocks, backend):
+    counter = Counter(Path(__file__).parent / "stored/edge-v1.model", backend)
+    result = counter.count(belt[0].image, [washers, blocks])
+    assert_found(result.points[result.labels == 0], belt[0].washers)
+    assert_found(result.points[result.labels == 1], belt[0].blocks)
 
 
 def test_a_newer_version_is_named(tmp_path):

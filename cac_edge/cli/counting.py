@@ -60,13 +60,8 @@ def count(
     model: ModelOption = "edge",
     backend: BackendOption = "auto",
 ) -> None:
-    """Count in images, folders and video files."""
+    """Count in images, folders and video files. With no examples, count whatever repeats."""
     loaded = Model.load(model)
-    if loaded.spec.finds_points and not box and not exemplars:
-        raise InputError(
-            "say what to count with --box x1,y1,x2,y2 or --exemplars FILE; "
-            "--model gcnet needs neither"
-        )
     if (reference or name != DEFAULT_NAME) and not box:
         raise InputError("--reference and --name go with --box; an exemplar file has its own")
     if jsonl == csv == STANDARD_OUTPUT:

@@ -3,11 +3,11 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from cac_edge import Counter
+from cac_edge import Counter, InputError
 from cac_edge.cli.options import (
     BackendOption,
     ClassOption,
@@ -16,6 +16,7 @@ from cac_edge.cli.options import (
     ObjectSizeOption,
     SetOption,
     ThresholdOption,
+    check_positive,
 )
 from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.files import check_outputs, replacing
@@ -29,6 +30,8 @@ COLUMNS = {
     "RMSE": ".1f",
     "precision": ".3f",
     "recall": ".3f",
+    "ratio": ".3f",
+    "IoU": ".3f",
 }
 
 
@@ -37,6 +40,19 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option("--json", help="Also write the figures of every image here.")
     ] = None,
+    examples: Annotated[
+        int, typer.Option(min=0, help="How many examples to give. With 0, count whatever repeats.")
+    ] = 3,
+    reference: Annotated[
+        Literal["own", "next", "other"],
+        typer.Option(
+            help="Take examples from the image itself, from the set's next image, or from another "
+            "set, whose target should then be absent."
+        ),
+    ] = "own",
+    reference_scale: Annotated[
+        float, typer.Option(help="Resize the examples' image by this.", callback=check_positive)
+    ] = 1,
     set_names: SetOption = None,
     classes: ClassOption = None,
     object_size: ObjectSizeOption = None,
@@ -47,33 +63,47 @@ def evaluate(
 ) -> None:
     """Score a model on labelled images: the error of its counts, and how its points match."""
     # These are slow to import, and counting needs none of them.
-    from cac_edge.evaluation import SetScore, score_images
+    from cac_edge.evaluation import Protocol, SetScore, score_images
     from cac_edge.labels import label_files, pick_sets, read_sets
     from cac_edge.sizing import sized
 
-    sets = read_sets(data, classes or ())
-    sets = {name: pick_sets(sets, [name]) for name in set_names or sets}
+    protocol = Protocol(examples, reference, reference_scale)
+    borrows = (reference, reference_scale) != ("own", 1)
+    if borrows and not examples:
+        raise InputError("--reference and --reference-scale need examples")
+    known = read_sets(data, classes or ())
+    sets = {name: pick_sets(known, [name]) for name in set_names or known}
     if report:
         refuse_media_name(report)
         check_outputs([report], [*label_files(data), Path(model)])
     images = {}
     with Counter(model, backend) as counter, progress_bars() as bars:
+        if borrows and not counter.finds_points:
+            raise InputError(f"the model {model} takes no examples, and so no reference")
         for name, labelled in sets.items():
+            others = [each for other, each in known.items() if other != name]
             labelled = sized(labelled, object_size) if counter.finds_points else labelled
-            scoring = score_images(counter, labelled, threshold, method)
+            scoring = score_images(counter, labelled, threshold, method, protocol, others)
             images[name] = list(bars.track(scoring, len(labelled), description=printable(name)))
     scores = {name: SetScore.of(each) for name, each in images.items()}
     unknown = {} if counter.finds_points else dict.fromkeys(POINT_FIGURES)
+    if reference == "other":  # The labels are of something else, so only their number means much.
+        unknown = {heading.lower(): None for heading in COLUMNS if heading != "ratio"}
     figures = {name: asdict(score) | unknown for name, score in scores.items()}
     mean = asdict(SetScore.mean(list(scores.values()))) | unknown
 
     width = max(len(name) for name in [*sets, "mean"])
-    columns = [heading for heading in COLUMNS if heading.lower() not in unknown]
+    columns = [heading for heading in COLUMNS if mean[heading.lower()] is not None]
     print(f"{'set':{width}}  images", *(f"{heading:>6}" for heading in columns), sep="  ")
     for name, row in [*figures.items(), ("mean", mean)]:
-        cells = (f"{row[h.lower()]:{max(len(h), 6)}{COLUMNS[h]}}" for h in columns)
+        cells = (_cell(row[heading.lower()], heading) for heading in columns)
         print(f"{printable(name):{width}}  {row['images']:6}", *cells, sep="  ")
     if report:
         details = {name: figures[name] | {"counts": [*map(asdict, images[name])]} for name in sets}
+        content = {"protocol": asdict(protocol), "mean": mean, "sets": details}
         with replacing(report) as draft:
-            draft.write_text(json.dumps({"mean": mean, "sets": details}, indent=1))
+            draft.write_text(json.dumps(content, indent=1))
+
+
+def _cell(figure: float | None, heading: str) -> str:
+    return ("-" if figure is None else format(figure, COLUMNS[heading])).rjust(max(len(heading), 6))

@@ -17,7 +17,7 @@ def check_positive(option: typer.CallbackParam, value: float | None) -> float | 
     return value
 
 
-ModelOption = Annotated[str, typer.Option(help="edge, gmn, gcnet, or a model file.")]
+ModelOption = Annotated[str, typer.Option(help="edge, edge-large, gmn, gcnet, or a model file.")]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt, torch or onnxruntime.")]
 ThresholdOption = Annotated[
     float | None,

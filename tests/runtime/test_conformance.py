@@ -71,6 +71,16 @@ def test_shapes_and_targets_alternate_across_threads(backend, model):
         np.testing.assert_allclose(result[1:], wanted[1:], atol=tolerance(backend))
 
 
+def test_several_targets_in_one_pass_equal_each_alone(backend, model):
+    frame, slots = parity.probe(model, 96, 640)
+    each = [slots, np.zeros_like(slots), np.roll(slots, 16, axis=1), slots]
+    each[2][:, -1] = slots[:, -1]
+    alone = np.stack([backend.run(frame, one) for one in each])
+    for backend.max_side in (2048, 576):
+        together = run_tiled(backend, frame, np.vstack(each)).reshape(alone.shape)
+        np.testing.assert_allclose(together[:, 1:], alone[:, 1:], atol=tolerance(backend))
+
+
 def test_a_result_is_not_overwritten_by_the_next(backend, model):
     frame, slots = parity.probe(model)
     first = backend.run(frame, slots)
@@ -80,9 +90,9 @@ def test_a_result_is_not_overwritten_by_the_next(backend, model):
 
 
 def test_tiled_equals_untiled(backend, model):
-    frame, slots = parity.probe(model, 570, 900)
+    frame, slots = parity.probe(model, 700, 900)
     whole = run_tiled(backend, frame, slots)
-    backend.max_side = 512
+    backend.max_side = 640
     tiled = run_tiled(backend, frame, slots)
     np.testing.assert_allclose(tiled[1:], whole[1:], atol=tolerance(backend) / 10)
     assert (tiled[Channel.PEAK] > 0.3).sum() == pytest.approx((whole[0] > 0.3).sum(), rel=0.01)

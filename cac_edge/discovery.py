@@ -1,0 +1,72 @@
+"""Finding examples of whatever repeats in an image, at any size."""
+
+import math
+
+import numpy as np
+
+from cac_edge.embedding import Embedder
+from cac_edge.exemplars import Exemplars
+from cac_edge.looking import Query, Sighting, look, window
+from cac_edge.peaks import Peaks, distinct
+from cac_edge.runtime.backend import Backend, slots_shape
+
+STEP = 0.75  # Octaves between the sizes that are tried.
+LEAST_SIZE = 7  # Pixels.
+FEWEST_ACROSS, MOST_ACROSS = 3.5, 150  # How many objects would span the image.
+WINDOW_SIZES = 36  # Small sizes are tried on a window that is this many objects across.
+FAINT = 0.3
+CANDIDATES, PROPOSALS, EXAMPLES = 3, 10, 3
+LEAST_REPEATS = 2
+SIZE_POWER = 0.5  # Fine texture repeats more than the objects that it is on, so size counts too.
+
+
+def discover(backend: Backend, embedder: Embedder, frame: np.ndarray) -> Exemplars | None:
+    """The network proposes objects at each size; the likeliest are tried out as examples."""
+    side = math.sqrt(frame.shape[0] * frame.shape[1])
+    least, most = max(side / MOST_ACROSS, LEAST_SIZE), side / FEWEST_ACROSS
+    anything = np.zeros(slots_shape(backend.spec), np.float32)
+    sizes = most * 2 ** -np.arange(0, max(math.log2(most / least), 0), STEP)
+    seen = [_look(backend, frame, Query(anything, size)) for size in sizes]
+    best, best_merit = None, 0.0
+    for sighting in sorted(seen, key=_merit, reverse=True)[:CANDIDATES]:
+        if not (exemplars := _alike(embedder, frame, sighting)):
+            continue
+        target = embedder(exemplars)
+        trial = _look(backend, frame, Query(target.slots, target.size))
+        repeats = np.count_nonzero(trial.peaks.scores > backend.spec.threshold)
+        if repeats >= LEAST_REPEATS and _merit(trial) > best_merit:
+            best, best_merit = exemplars, _merit(trial)
+    return best
+
+
+def _look(backend: Backend, frame: np.ndarray, query: Query) -> Sighting:
+    """Its peaks are distinct, surest first, and in pixels of the frame."""
+    part, corner = window(frame, WINDOW_SIZES * query.size)
+    sighting = look(backend, part, [query], FAINT)[0]
+    points, sides, scores = sighting.peaks.subset(
+        distinct(sighting.peaks, backend.spec.merge_distance)
+    )
+    return sighting._replace(peaks=Peaks(points + corner, sides, scores))
+
+
+def _fit(sighting: Sighting) -> np.ndarray:
+    """For each peak: how sure it is, and how near the size that was asked for."""
+    octaves = np.log2(sighting.peaks.sides.prod(axis=1) / sighting.size**2) / 2
+    return np.asarray((sighting.peaks.scores - FAINT) ** 2 * np.exp(-2 * octaves**2))
+
+
+def _merit(sighting: Sighting) -> float:
+    return float(_fit(sighting).sum() * sighting.size**SIZE_POWER)
+
+
+def _alike(embedder: Embedder, frame: np.ndarray, sighting: Sighting) -> Exemplars | None:
+    """The few among the best proposals that most resemble the others."""
+    points, sides, _ = sighting.peaks.subset(np.argsort(-_fit(sighting))[:PROPOSALS])
+    boxes = np.hstack([points - sides / 2, points + sides / 2]).clip(0, frame.shape[1::-1] * 2)
+    boxes = boxes[(boxes[:, 2:] - boxes[:, :2] > np.maximum(0.7 * sides, 1)).all(axis=1)]
+    if len(boxes) < LEAST_REPEATS:
+        return None
+    proposals = Exemplars.cut(frame, boxes)
+    vectors = embedder.vectors(proposals)
+    typical = np.argsort(np.linalg.norm(vectors[:, None] - vectors, axis=2).sum(axis=1))
+    return Exemplars.cut(frame, boxes[typical[:EXAMPLES]])

@@ -1,0 +1,108 @@
+"""How large a target's objects are in a scene: searched for once, then held and followed."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cac_edge.looking import Sighting
+
+# Sizes are in octaves from the examples'. Whole steps keep a stream's frames to a few shapes.
+STEP = 0.25
+SEARCH_REACH = 1.75
+FOLLOW_REACH = 3
+TOLERANCE = 0.2  # Boxes this near the size that was asked for say that it is right.
+GAIN = 1.5  # Boxes understate a wrong size, since the network expects the right one.
+FAINT, PRESENT, SURE = 0.3, 0.5, 0.65  # Scores.
+RETRY_SECONDS = 1
+LOST_SECONDS = 5
+FOLLOW_SECONDS = 1.5
+
+
+def confidence(sighting: Sighting) -> float:
+    """The surest few scores, weighted so that one lucky peak, or one lone object, says less."""
+    surest = -np.sort(-sighting.peaks.scores)[:3]
+    return float(np.pad(surest, (0, 3 - len(surest)), constant_values=FAINT) @ [0.6, 0.25, 0.15])
+
+
+def size_error(sighting: Sighting) -> float:
+    """How many octaves larger than was asked the objects look, trusting the sure ones most."""
+    _, sides, scores = sighting.peaks
+    weights = (scores - FAINT).clip(0) ** 2
+    octaves = np.log2(sides.prod(axis=1) / sighting.size**2) / 2
+    return float(weights @ octaves / (weights.sum() + 1e-4))
+
+
+def search(first: Sighting, look: Callable[[float], Sighting], least: float) -> float:
+    """The octaves from `first` at which objects show best. `look` takes `least` or more."""
+    tried = {0.0: first}
+
+    def visit(level: float) -> float:
+        level = float(np.clip(round(level / STEP) * STEP, least, SEARCH_REACH))
+        if level not in tried:
+            tried[level] = look(level)
+        return level
+
+    def merit(level: float) -> float:
+        sighting = tried[level]
+        return confidence(sighting) - 0.15 * abs(size_error(sighting)) - 0.03 * abs(level)
+
+    def settle(level: float) -> float:
+        """Go where the boxes point, for as long as they point anywhere."""
+        for _ in range(3):
+            error = size_error(tried[level])
+            if abs(error) < TOLERANCE or confidence(tried[level]) < FAINT + 0.05:
+                break
+            level = visit(level + GAIN * error)
+        return max(tried, key=merit)
+
+    best = settle(0.0)
+    if confidence(tried[best]) < SURE:
+        best = settle(max(visit(1), visit(-1), key=merit))
+    return best if confidence(tried[best]) >= PRESENT else 0
+
+
+class Zoom:
+    """One target's size over the frames of one scene."""
+
+    def __init__(self, size: float) -> None:
+        self._examples_size = size
+        self._level = 0.0
+        self.found = False  # Whether the target has been seen for sure in this scene.
+        self._search_at = self._seen_at = -math.inf
+        self._usual_error = self._error = 0.0
+
+    @property
+    def size(self) -> float:
+        return float(self._examples_size * 2**self._level)
+
+    def wants_search(self, time: float) -> bool:
+        return time >= self._search_at
+
+    def searched(self, octaves: float, time: float) -> None:
+        self._level = float(np.clip(self._level + octaves, -FOLLOW_REACH, FOLLOW_REACH))
+        self._search_at, self._seen_at = time + RETRY_SECONDS, -math.inf
+
+    def hold(self, size: float, time: float) -> None:
+        """The examples are in this very frame, at this size."""
+        self._examples_size, self._level, self.found = size, 0, True
+        self._search_at, self._seen_at = time + LOST_SECONDS, -math.inf
+
+    def follow(self, sighting: Sighting, time: float) -> None:
+        """Step after objects that have grown or shrunk since their size was settled."""
+        if confidence(sighting) < PRESENT:
+            return
+        error, elapsed = size_error(sighting), time - self._seen_at
+        if math.isinf(elapsed):
+            self._usual_error = self._error = float(np.clip(error, -TOLERANCE, TOLERANCE))
+        self._error += (error - self._error) * min(elapsed / FOLLOW_SECONDS, 0.3)
+        drift = self._error - self._usual_error
+        if (
+            abs(drift) > 0.6 * STEP
+            and abs(self._level + math.copysign(STEP, drift)) <= FOLLOW_REACH
+        ):
+            self._level += math.copysign(STEP, drift)
+            self._error = self._usual_error
+        self._seen_at = time
+        if confidence(sighting) >= SURE or self.found:
+            self.found, self._search_at = True, time + LOST_SECONDS
