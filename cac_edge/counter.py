@@ -20,6 +20,9 @@ from cac_edge.model_file import Method, Model
 from cac_edge.result import Result
 from cac_edge.runtime.selection import BackendFactory, open_backend
 from cac_edge.stream import FrameCounter, Stream
+from cac_edge.tracking.regions import Line, Zone
+from cac_edge.tracking.tally import Tally
+from cac_edge.tracking.tick import NO_POINTS
 from cac_edge.whole_frame import WholeFrameCounter
 
 Targets = Exemplars | Sequence[Exemplars]
@@ -109,18 +112,27 @@ class Counter:
         heatmap: bool = False,
         fps: float = DEFAULT_FPS,
         refresh: float = 1.0,
+        lines: Sequence[Line] = (),
+        zones: Sequence[Zone] = (),
+        tally: Tally | None = None,
     ) -> Stream:
-        """Count in each frame of a video file, a folder of frames or an iterable of images.
+        """Count through a video file, a camera, a URL, a folder of frames or any images.
 
         The arguments are those of `count`, with `boxes` on the first frame. `fps` gives times to
         frames that have none of their own. GCNet finds its examples anew every `refresh` seconds,
-        and when the scene changes; 0 finds them in every frame.
+        and when the scene changes; 0 finds them in every frame. A `tally` carries on from
+        earlier streams, to join the clips of one flight.
         """
         settings = Settings(threshold, method, heatmap)
         if not (isinstance(refresh, Real) and refresh >= 0):
             raise InputError(f"refresh must be 0 or more seconds, not {refresh!r}")
+        if not self.finds_points and (lines or zones or tally):
+            raise InputError(NO_POINTS)
+        if tally is not None and (lines or zones or not isinstance(tally, Tally)):
+            raise InputError("tally must be a cac_edge.Tally, which has its own lines and zones")
+        tally = tally or Tally(lines, zones)
         count = self._counting(exemplars, boxes, settings, refresh)
-        return Stream(open_source(source, fps), count)
+        return Stream(open_source(source, fps), count, tally)
 
     def close(self) -> None:
         """Free the backend's memory. Counting afterwards is an error."""

@@ -156,4 +156,4 @@ class LateDetector:
         if self._detector is not None:
             return self._detector(frame, time, resolution / self._first_resolution)
         cold = np.zeros(frame.shape[:2], np.float32) if self._heatmap else None
-        return Result.without_points({DEFAULT_NAME: 0}, cold)
+        return Result.empty({DEFAULT_NAME: 0}, cold, has_points=True)

@@ -21,11 +21,13 @@ class Result:
     """(N,) each object's target, as a position in `counts`."""
     heatmap: np.ndarray | None = field(default=None, repr=False)
     """(height, width) scores from 0 to 1, when asked for."""
+    has_points: bool = field(default=True, repr=False)
+    """False from a model that gives only a count."""
 
     @classmethod
-    def without_points(cls, counts: dict[str, int], heatmap: np.ndarray | None) -> "Result":
+    def empty(cls, counts: dict[str, int], heatmap: np.ndarray | None, has_points: bool) -> "Result":
         points, scores, boxes = (np.zeros(shape, np.float32) for shape in ((0, 2), 0, (0, 4)))
-        return cls(counts, points, scores, boxes, np.zeros(0, int), heatmap)
+        return cls(counts, points, scores, boxes, np.zeros(0, int), heatmap, has_points)
 
     @property
     def count(self) -> int:

@@ -34,7 +34,8 @@ class WholeFrameCounter:
             self._slots = self._embedder.whole(scaled)
             self._embedded_at, self._thumbnail = time, thumbnail
         maps = run_tiled(self._backend, scaled, self._slots)
-        return Result.without_points(
+        return Result.empty(
             {DEFAULT_NAME: round(maps[Channel.DENSITY].sum(dtype=np.float64))},
             cv2.resize(maps[Channel.HEAT], frame.shape[1::-1]) if heatmap else None,
+            has_points=False,
         )

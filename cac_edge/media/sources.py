@@ -29,6 +29,8 @@ VIDEO_SUFFIXES = {
 class Frame(NamedTuple):
     image: np.ndarray
     time: float  # Seconds since the first frame.
+    dropped: int = 0
+    received: float | None = None
 
 
 class Source:
@@ -36,6 +38,8 @@ class Source:
 
     # Whether a change of frame size is a change of resolution, as opposed to another photo.
     one_scene = False
+    live = False
+    connected = True
 
     def __init__(
         self, frames: Generator[Frame, None, None], length: int | None, fps: float

@@ -13,7 +13,7 @@ from cac_edge.media.images import IMAGE_SUFFIXES
 from cac_edge.media.sources import VIDEO_SUFFIXES, is_image
 from cac_edge.outputs.drawing import annotate
 from cac_edge.outputs.records import STANDARD_OUTPUT
-from cac_edge.stream import Tick
+from cac_edge.tracking.tick import Tick
 
 if TYPE_CHECKING:
     from cac_edge.outputs.video import VideoWriter

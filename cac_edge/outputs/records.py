@@ -12,7 +12,7 @@ import numpy as np
 
 from cac_edge.errors import OutputError
 from cac_edge.media.sources import refuse_media_name
-from cac_edge.stream import Tick
+from cac_edge.tracking.tick import Tick
 
 STANDARD_OUTPUT = Path("-")
 

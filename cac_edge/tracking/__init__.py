@@ -1,0 +1,1 @@
+"""Counting over time: identities, the camera's motion, the ground map, lines and zones."""

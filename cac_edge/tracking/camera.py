@@ -1,0 +1,51 @@
+"""The camera's motion from frame to frame, and the map that it leads to."""
+
+import numpy as np
+
+from cac_edge.tracking import motion
+from cac_edge.tracking.ground import Ground
+
+
+class Camera:
+    def __init__(self, size: np.ndarray, no_objects: np.ndarray, survey: bool) -> None:
+        """`size` is the first frame's width and height, in whose pixels every step is given."""
+        self._working = motion.working_size(*size.tolist())
+        self.ground = Ground(self._working, no_objects, survey)
+        self.to_sketch = np.diag([*(self._working / size), 1])
+        self.registered = True
+        self._sketch: np.ndarray | None = None
+        self._step = np.eye(3)
+
+    def advance(self, frame: np.ndarray, continuous: bool) -> np.ndarray | None:
+        """The matrix from the last frame to this one, or None if the way is lost."""
+        before, self._sketch = self._sketch, motion.sketch(frame, self._working)
+        step = np.eye(3) if before is None else self._measure(before, self._sketch, continuous)
+        self._step = np.eye(3) if step is None else step
+        if step is None:
+            return None
+        self.ground.move(step)
+        return np.asarray(np.linalg.inv(self.to_sketch) @ step @ self.to_sketch)
+
+    def observe(self, frame: np.ndarray, followed: bool) -> bool:
+        """Bring the map up to date. Says whether ground that was lost has been found again."""
+        assert self._sketch is not None
+        just_lost = self.registered and not followed
+        if just_lost:
+            self.ground.lose()
+        worth_a_try = followed or (just_lost and not motion.is_plain(self._sketch))
+        joined = worth_a_try and self.ground.observe(self._sketch, frame)
+        if just_lost and worth_a_try and not joined:
+            self.ground.forget_newest()
+        self.registered = followed or joined
+        return joined
+
+    def _measure(self, before: np.ndarray, after: np.ndarray, continuous: bool) -> np.ndarray | None:
+        if continuous and (step := motion.follow(before, after, self._step)) is not None:
+            return step
+        # A moving camera does not stop dead, and blank frames do not end a loss.
+        middle = np.array([self._working]) / 2
+        resting = np.abs(motion.project(self._step, middle) - middle).max() < 1
+        says_something = self.registered or not motion.is_plain(after)
+        if resting and says_something and motion.is_unchanged(before, after):
+            return np.eye(3)
+        return motion.recognise(before, after, motion.describe(before), motion.describe(after))

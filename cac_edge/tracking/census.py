@@ -1,0 +1,190 @@
+"""Who is who: the objects in view, those left on the map, and how many there have been."""
+
+import numpy as np
+
+from cac_edge.tracking import matching, motion, tracks
+from cac_edge.tracking.camera import Camera
+
+GAP_SECONDS = 1.5  # After a longer gap between frames, nothing is assumed to be where it was.
+MAP_REACH_SIZES = 0.7
+MOST_TARGETS = 256
+
+
+class Census:
+    """Lengths are in pixels of the first frame."""
+
+    def __init__(self, size: np.ndarray, nothing: np.ndarray, survey: bool) -> None:
+        self.size, self._survey = size, survey
+        self.camera = Camera(size, nothing, survey)
+        self.tracks = nothing
+        self.totals = np.zeros(MOST_TARGETS, int)
+        self._next_id, self._clock = 0, 0.0
+
+    def update(self, frame: np.ndarray, found: np.ndarray, step: float, gap: bool) -> np.ndarray:
+        """Take in one frame's objects, `step` seconds after the last, and give their identities."""
+        first, self._clock = not self._clock, self._clock + step
+        ground_step = self.camera.advance(frame, continuous=not gap and step < GAP_SECONDS)
+        rows, columns, guesses, carried = self._associate(found, ground_step, step)
+        if ground_step is None and not self._carries_on(found, rows, columns, guesses):
+            self._put_away(~tracks.is_moving(self.tracks))
+            rows, columns, guesses, carried = self._associate(found, None, step)
+        joined = self.camera.observe(frame, followed=ground_step is not None)
+
+        self._book(self.tracks, -1)
+        self._move(found, rows, columns, guesses, carried, step)
+        places = np.full(len(found), -1)
+        places[columns] = rows
+        self._admit(found, places, rows, shown=first or ground_step is None)
+        hit = np.zeros(len(self.tracks), bool)
+        hit[places] = True
+        in_view = self.in_view(self.tracks["position"])
+        tracks.weigh(self.tracks, hit, in_view & self.camera.registered, step, self._clock)
+        if joined:
+            self._merge_pieces()
+        self._meet_the_map(hit, step)
+        tracks.judge(self.tracks, first | ~(hit | in_view), self.camera.registered)
+        self._book(self.tracks, 1)
+        return np.asarray(self.tracks["id"][places])
+
+    def in_view(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray(((points >= 0) & (points < self.size)).all(axis=1))
+
+    @property
+    def leaving(self) -> np.ndarray:
+        return np.asarray((self.tracks["unseen"] > 0) & ~self.in_view(self.tracks["position"]))
+
+    def tidy(self) -> None:
+        """End the frame: leave on the map what has passed out of view, and drop what is gone."""
+        self._put_away(self.leaving & ~tracks.is_moving(self.tracks))
+        gone = tracks.is_forgotten(self.tracks)
+        if self._survey:  # They get a place on the mosaic, but nothing will be taken for them.
+            self.tracks["last"][gone] = np.inf
+            self._leave(self.tracks[gone & self.tracks["counted"]])
+        self.tracks = self.tracks[~gone]
+
+    def _associate(
+        self, found: np.ndarray, ground_step: np.ndarray | None, step: float
+    ) -> tuple[np.ndarray, ...]:
+        known = self.tracks
+        ahead = min(step, GAP_SECONDS)
+        across = known["position"] + known["drift"] * ahead
+        if ground_step is None:
+            carried = across - known["velocity"] * ahead
+        else:
+            carried = motion.project(ground_step, known["position"])
+        guesses = np.stack([carried + known["velocity"] * ahead, across])
+        guesses[1] = np.where(known["unseen"][:, None] > 0, *guesses)
+        outside = ~self.in_view(guesses[0])
+        return *tracks.associate(known, guesses, found, outside, ahead), guesses, carried
+
+    def _carries_on(
+        self, found: np.ndarray, rows: np.ndarray, columns: np.ndarray, guesses: np.ndarray
+    ) -> bool:
+        """Whether the objects say that this is no cut, though the ground cannot be followed."""
+        misses = np.linalg.norm(guesses[:, rows] - found["position"][columns], axis=2).min(axis=0)
+        close = np.count_nonzero(misses < 0.3 * tracks.sizes(self.tracks[rows]))
+        return bool(close >= 0.6 * np.count_nonzero(self.tracks["unseen"] == 0))
+
+    def _move(
+        self,
+        found: np.ndarray,
+        rows: np.ndarray,
+        columns: np.ndarray,
+        guesses: np.ndarray,
+        carried: np.ndarray,
+        step: float,
+    ) -> None:
+        known, seen = self.tracks, found[columns]
+        better = np.linalg.norm(guesses[:, rows] - seen["position"], axis=2).argmin(axis=0)
+        corrected = tracks.correct(known[rows], seen, guesses[better, rows], carried[rows], step)
+        # A still object's velocity is only noise, which must not carry it off while it is missed.
+        coasts = (tracks.is_moving(known) | ~self.in_view(guesses[0]))[:, None]
+        known["position"] = np.where(coasts, guesses[0], carried)
+        known["velocity"] *= coasts
+        known[rows] = corrected
+
+    def _admit(self, found: np.ndarray, places: np.ndarray, matched: np.ndarray, shown: bool) -> None:
+        """Give a track to each object that has no place in the table yet."""
+        new = found[places < 0]
+        if not len(new):
+            return
+        new["id"] = self._next_id + np.arange(len(new))
+        new["born"], new["shown"] = self._clock, shown
+        if len(matched):  # On a belt it will move as the others do.
+            new["drift"] = np.median(self.tracks["drift"][matched], axis=0)
+        places[places < 0] = len(self.tracks) + np.arange(len(new))
+        self.tracks = np.concatenate([self.tracks, new], dtype=new.dtype)
+        self._next_id += len(new)
+
+    def _meet_the_map(self, hit: np.ndarray, step: float) -> None:
+        """A track that lies on an object seen before it began is that object."""
+        ground = self.camera.ground
+        views = [index for index in ground.near if len(ground.views[index].objects)]
+        if not views:
+            return
+        left, owners, points = self._gather(views)
+        self._book(left, -1)
+        asking = np.flatnonzero(hit & ~tracks.is_moving(self.tracks))
+        rows, columns = self._same(self.tracks[asking], left, points)
+        self.tracks[asking[rows]] = tracks.merge(self.tracks[asking[rows]], left[columns])
+        missed = self.in_view(points) & np.isfinite(left["last"])
+        left["looks"] += missed
+        left["unseen"] += missed * min(step, tracks.LONGEST_LOOK)
+        left["counted"] = tracks.stays_counted(left)
+        keep = np.ones(len(left), bool)
+        keep[columns] = False
+        self._book(left[keep], 1)
+        expired = left["unseen"] > tracks.FORGET_STILL_SECONDS
+        left["last"][expired] = np.inf
+        keep &= ~expired | (left["counted"] & self._survey)
+        for index in np.unique(owners[missed | ~keep]).tolist():
+            ground.views[index].objects = left[keep & (owners == index)]
+
+    def _merge_pieces(self) -> None:
+        """Ground that was mapped twice while the way was lost has its objects twice."""
+        ground = self.camera.ground
+        views = np.flatnonzero(ground.pieces == ground.piece).tolist()
+        left, owners, points = self._gather(views)
+        placed = left.copy()
+        placed["position"] = points
+        later, earlier = self._same(placed, left, points)
+        chained = np.isin(later, earlier)
+        later, earlier = later[~chained], earlier[~chained]
+        self._book(left, -1)
+        left[later] = tracks.merge(left[later], left[earlier])
+        left, owners = np.delete(left, earlier), np.delete(owners, earlier)
+        self._book(left, 1)
+        for index, part in zip(views, np.split(left, np.searchsorted(owners, views[1:])), strict=True):
+            ground.views[index].objects = part.copy()
+
+    @staticmethod
+    def _same(later: np.ndarray, earlier: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+        reach = MAP_REACH_SIZES * tracks.sizes(later)
+        rows, columns, distances = matching.near_pairs(later["position"], points, reach)
+        usable = later["born"][rows] > earlier["last"][columns]
+        usable &= later["label"][rows] == earlier["label"][columns]
+        costs = 0.8 * (distances / reach[rows]) ** 2
+        return matching.assign(rows[usable], columns[usable], costs[usable])
+
+    def _gather(self, views: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The objects left in these views, the view of each, and where each is in the frame."""
+        ground = self.camera.ground
+        parts = [ground.views[index].objects for index in views]
+        left = np.concatenate(parts, dtype=self.tracks.dtype)
+        owners = np.repeat(views, [len(part) for part in parts])
+        to_frame = np.linalg.inv(self.camera.to_sketch) @ ground.places[owners]
+        return left, owners, motion.project(to_frame, left["position"][:, None])[:, 0]
+
+    def _put_away(self, chosen: np.ndarray) -> None:
+        if chosen.any():
+            away, self.tracks = self.tracks[chosen], self.tracks[~chosen]
+            away["unseen"] = 0
+            self._leave(away)
+
+    def _leave(self, objects: np.ndarray) -> None:
+        for view, part in self.camera.ground.share_out(objects, self.camera.to_sketch):
+            view.objects = np.concatenate([view.objects, part], dtype=part.dtype)
+
+    def _book(self, objects: np.ndarray, sign: int) -> None:
+        counted = objects["label"][objects["counted"]]
+        self.totals += sign * np.bincount(counted, minlength=MOST_TARGETS)

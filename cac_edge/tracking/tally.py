@@ -1,0 +1,177 @@
+"""Counting over time, for a stream or for an application that owns its capture loop."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from cac_edge.errors import InputError
+from cac_edge.media.images import ImageLike, as_frame
+from cac_edge.result import Result
+from cac_edge.tracking import tracks
+from cac_edge.tracking.census import MOST_TARGETS, Census
+from cac_edge.tracking.regions import Crossings, Line, Zone
+from cac_edge.tracking.survey import Survey, make_survey
+from cac_edge.tracking.tick import NO_POINTS, Figures, Tick
+
+MOST_REGIONS = 64
+FIRST_STEP = 1 / 25  # Seconds that a frame stands for until there are two.
+Region = TypeVar("Region", Line, Zone)
+
+
+class Tally:
+    """Follows objects through frames, to count each once, at lines and in zones.
+
+    Args:
+        lines, zones: In pixels of the first frame. They follow a change of resolution.
+        survey: Whether to keep pictures of the ground for `survey()`. Memory then grows with the
+            area covered.
+    """
+
+    def __init__(
+        self, lines: Sequence[Line] = (), zones: Sequence[Zone] = (), *, survey: bool = False
+    ) -> None:
+        self.lines, self.zones = _listed(lines, Line), _listed(zones, Zone)
+        self._surveying = survey
+        self._lock = threading.Lock()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, and start again from zero."""
+        with self._lock:
+            self._census: Census | None = None
+            self._labels: dict[str, int] = {}
+            self._crossings = np.zeros((len(self.lines), MOST_TARGETS, 2), int)
+            self._index, self._time, self._step = 0, math.inf, FIRST_STEP
+
+    def update(self, frame: ImageLike, result: Result, time: float) -> Tick:
+        """Take in a frame and what was found in it. A `time` that goes back starts another clip."""
+        frame, size = _checked(frame, result, time)
+        with self._lock:
+            census = self._census = self._census or self._start(size)
+            factors = size / census.size
+            found = self._rows(result, factors)
+            self._step = time - self._time if time > self._time else self._step
+            ids = census.update(frame, found, self._step, gap=time < self._time)
+            self._cross(census)
+            shown = census.tracks["shown"] & ~census.leaving
+            steady, steady_ids = self._steady(census.tracks[shown], result, factors, size)
+            figures = self._figures(census, shown, steady)
+            census.tidy()
+            regions: tuple[Line | Zone, ...] = (*self.lines, *self.zones)
+            if (factors != 1).any():
+                regions = tuple(region.scaled(factors) for region in regions)
+            self._index, self._time = self._index + 1, time
+            return Tick(
+                *(self._index - 1, time, frame, result, ids, steady, steady_ids, figures),
+                registered=census.camera.registered,
+                regions=regions,
+            )
+
+    def survey(self) -> Survey:
+        """The mosaic of the ground so far, and the place on it of every object in the total."""
+        with self._lock:
+            if not self._surveying or self._census is None:
+                raise InputError("a survey needs Tally(survey=True), and at least one frame")
+            return make_survey(self._census, list(self._labels))
+
+    def _start(self, size: np.ndarray) -> Census:
+        regions: tuple[Line | Zone, ...] = (*self.lines, *self.zones)
+        for region in regions:
+            low, high = np.min(region.points, axis=0), np.max(region.points, axis=0)
+            misses = (high < 0).any() or (low > size).any()
+            if isinstance(region, Line):
+                ends = np.round(region.points).astype(int).tolist()
+                misses = not cv2.clipLine((0, 0, *(size + 1).tolist()), *ends)[0]
+            if misses or (high <= 1).all():
+                raise InputError(
+                    f"{region.name!r} lies outside the {size[0]}x{size[1]} frame, or is in "
+                    "fractions of it; give pixels"
+                )
+        return Census(size, tracks.table(0, len(self.lines), len(self.zones)), self._surveying)
+
+    def _rows(self, result: Result, factors: np.ndarray) -> np.ndarray:
+        if len({*self._labels, *result.counts}) > MOST_TARGETS:
+            raise InputError(f"a tally takes {MOST_TARGETS} targets at most")
+        labels = [self._labels.setdefault(name, len(self._labels)) for name in result.counts]
+        rows = tracks.table(len(result.points), len(self.lines), len(self.zones))
+        rows["label"], rows["score"] = np.array(labels, int)[result.labels], result.scores
+        rows["position"] = rows["trail"] = result.points / factors
+        # The frame's edge cuts boxes short on one side only.
+        halves = abs(result.boxes - np.tile(result.points, 2))
+        rows["sides"] = (2 * np.maximum(halves[:, :2], halves[:, 2:]) / factors).clip(2)
+        return rows
+
+    def _cross(self, census: Census) -> None:
+        rows, leaving = census.tracks, census.leaving
+        for column, line in enumerate(self.lines):
+            ways = line.cross(rows, column, leaving)
+            np.add.at(self._crossings[column], (rows["label"], (ways < 0).astype(int)), abs(ways))
+        rows["trail"] = rows["position"]
+
+    def _steady(
+        self, rows: np.ndarray, result: Result, factors: np.ndarray, size: np.ndarray
+    ) -> tuple[Result, np.ndarray]:
+        rows = rows[np.argsort(-rows["score"], kind="stable")]
+        points, halves = (rows["position"] * factors).clip(0, size - 0.5), rows["sides"] * factors / 2
+        boxes = np.hstack([points - halves, points + halves]).clip(0, np.tile(size, 2))
+        counts = np.bincount(rows["label"], minlength=len(self._labels)).tolist()
+        steady = Result(
+            dict(zip(self._labels, counts, strict=True)),
+            points.astype(np.float32),
+            rows["score"].copy(),
+            boxes.astype(np.float32),
+            rows["label"].astype(int),
+            result.heatmap,
+        )
+        if result.count != len(result.points):  # An integral has no objects to steady.
+            steady = replace(steady, counts=result.counts)
+        return steady, rows["id"].copy()
+
+    def _figures(self, census: Census, shown: np.ndarray, steady: Result) -> dict[str, Figures]:
+        rows = census.tracks
+        inside = {
+            zone.name: np.bincount(rows["label"][zone.hold(rows, i) & shown], None, MOST_TARGETS)
+            for i, zone in enumerate(self.zones)
+        }
+        return {
+            name: Figures(
+                steady.counts.get(name, 0),
+                int(census.totals[label]),
+                {
+                    line.name: Crossings(*ways[label].tolist())
+                    for line, ways in zip(self.lines, self._crossings, strict=True)
+                },
+                {zone: int(counts[label]) for zone, counts in inside.items()},
+            )
+            for name, label in self._labels.items()
+        }
+
+
+def _listed(regions: Sequence[Region], kind: type[Region]) -> tuple[Region, ...]:
+    what = kind.__name__
+    if not isinstance(regions, Sequence) or not all(isinstance(each, kind) for each in regions):
+        raise InputError(f"{what.lower()}s must be a list of cac_edge.{what}")
+    if len(regions) > MOST_REGIONS:
+        raise InputError(f"a tally takes {MOST_REGIONS} {what.lower()}s at most")
+    if len({each.name for each in regions}) < len(regions):
+        raise InputError(f"two {what.lower()}s share a name; name them apart")
+    return tuple(regions)
+
+
+def _checked(image: ImageLike, result: Result, time: float) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(result, Result):
+        raise InputError(f"a tally takes a Result from Counter.count, not {type(result).__name__}")
+    if not result.has_points:
+        raise InputError(NO_POINTS)
+    if not (np.isfinite(result.points).all() and np.isfinite(result.boxes).all()):
+        raise InputError("the result has points or boxes that are not finite")
+    if not (isinstance(time, Real) and math.isfinite(time)):
+        raise InputError(f"time must be a number of seconds, not {time!r}")
+    frame = as_frame(image)
+    return frame, np.array(frame.shape[1::-1])

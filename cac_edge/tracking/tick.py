@@ -1,0 +1,72 @@
+"""What is known after one frame of a video."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from cac_edge.errors import InputError
+from cac_edge.result import Result
+from cac_edge.tracking.regions import Crossings, Line, Zone
+
+NO_POINTS = "totals, lines and zones need a model that finds points, such as edge; gcnet finds none"
+
+
+class Figures(NamedTuple):
+    """The figures of one target."""
+
+    count: int  # type: ignore[assignment]
+    total: int
+    lines: dict[str, Crossings]
+    zones: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Tick:
+    """One counted frame. Its figures are for all targets together."""
+
+    index: int
+    time: float
+    """Seconds since the first frame."""
+    frame: np.ndarray = field(repr=False)
+    result: Result
+    """What was found in this frame alone."""
+    ids: np.ndarray = field(repr=False)
+    """(N,) the identity of each of the result's objects."""
+    steady: Result = field(repr=False)
+    """The objects in view: without passing false ones, and with those missed for a moment."""
+    steady_ids: np.ndarray = field(repr=False)
+    targets: dict[str, Figures]
+    registered: bool = True
+    """False while the camera's motion is unknown."""
+    regions: tuple[Line | Zone, ...] = field(default=(), repr=False)
+    """The lines and zones, in pixels of this frame."""
+    dropped: int = 0
+    """Frames of a live source that have been skipped so far."""
+    age: float | None = None
+    """Seconds from a live frame's arrival until it had been counted."""
+
+    @property
+    def count(self) -> int:
+        """Objects in view now."""
+        return self.steady.count
+
+    @property
+    def total(self) -> int:
+        """Distinct objects so far. It falls when a false one is withdrawn."""
+        if not self.result.has_points:
+            raise InputError(NO_POINTS)
+        return sum(each.total for each in self.targets.values())
+
+    @property
+    def lines(self) -> dict[str, Crossings]:
+        """The crossings of each line so far. They never fall."""
+        names = [region.name for region in self.regions if isinstance(region, Line)]
+        parts = {n: [each.lines[n] for each in self.targets.values()] for n in names}
+        return {n: Crossings(*map(sum, zip((0, 0), *each, strict=True))) for n, each in parts.items()}
+
+    @property
+    def zones(self) -> dict[str, int]:
+        """Objects in each zone now."""
+        names = [region.name for region in self.regions if isinstance(region, Zone)]
+        return {name: sum(each.zones[name] for each in self.targets.values()) for name in names}
