@@ -24,6 +24,7 @@ from cac_edge.tracking.regions import Line, Zone
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import NO_POINTS
 from cac_edge.whole_frame import WholeFrameCounter
+from cac_edge.zoom import Moment
 
 Targets = Exemplars | Sequence[Exemplars]
 
@@ -99,7 +100,7 @@ class Counter:
             heatmap: Whether to fill in `Result.heatmap`.
         """
         count = self._counting(exemplars, boxes, Settings(threshold, method, heatmap), refresh=0)
-        return count(as_frame(image), 0, 1)
+        return count(as_frame(image), Moment())
 
     def stream(
         self,
@@ -152,7 +153,7 @@ class Counter:
             given = exemplars is not None or boxes is not None
             self._check_asked(given, settings.threshold, settings.method)
             whole = WholeFrameCounter(self._backend, self._embedder, refresh)
-            return lambda frame, time, _: whole(frame, settings.heatmap, time)
+            return lambda frame, moment: whole(frame, settings.heatmap, moment.time)
         if exemplars is not None:
             return Detector(self._backend, self._targets(_listed(exemplars, boxes)), settings)
 

@@ -60,8 +60,8 @@ class Detector:
         self._zooms: list[zoom.Zoom] = []
         self._scene: tuple[int, ...] = ()
 
-    def __call__(self, frame: np.ndarray, time: float = 0, resolution: float = 1) -> Result:
-        """`resolution` is the frame's, against that of the scene's first frame."""
+    def __call__(self, frame: np.ndarray, moment: zoom.Moment) -> Result:
+        time, resolution, _ = moment
         if not self._zooms or (resolution == 1 and frame.shape != self._scene):  # Another photo.
             self._zooms = [zoom.Zoom(target.size) for target in self._targets]
             self._scene = frame.shape
@@ -79,7 +79,7 @@ class Detector:
             if held.wants_search(time):
                 octaves, sightings[index] = self._search(frame, queries[index], sightings[index])
                 held.searched(octaves, time)
-            held.follow(sightings[index], time)
+            held.follow(sightings[index], moment)
         sure = min(self._threshold + PRESENCE_MARGIN, (1 + self._threshold) / 2)
         present = [
             held.found or sighting.peaks.scores.max(initial=0) > sure
@@ -149,11 +149,12 @@ class LateDetector:
         self._detector: Detector | None = None
         self._try_at, self._first_resolution = -math.inf, 1.0
 
-    def __call__(self, frame: np.ndarray, time: float, resolution: float) -> Result:
+    def __call__(self, frame: np.ndarray, moment: zoom.Moment) -> Result:
+        time, resolution, _ = moment
         if self._detector is None and time >= self._try_at:
             self._detector, self._first_resolution = self._start(frame), resolution
             self._try_at = time + zoom.RETRY_SECONDS
         if self._detector is not None:
-            return self._detector(frame, time, resolution / self._first_resolution)
+            return self._detector(frame, moment._replace(resolution=resolution / self._first_resolution))
         cold = np.zeros(frame.shape[:2], np.float32) if self._heatmap else None
         return Result.empty({DEFAULT_NAME: 0}, cold, has_points=True)

@@ -12,9 +12,9 @@ from cac_edge.media.sources import Source
 from cac_edge.result import Result
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import Tick
+from cac_edge.zoom import Moment
 
-# Takes a frame, its time, and its resolution against the first frame's.
-FrameCounter = Callable[[np.ndarray, float, float], Result]
+FrameCounter = Callable[[np.ndarray, Moment], Result]
 
 
 class Stream:
@@ -74,7 +74,7 @@ class Stream:
         image, time = frame.image, frame.time
         self._first_size = self._first_size or image.size
         ratio = math.sqrt(image.size / self._first_size) if self._source.one_scene else 1
-        result = self._count(image, time, ratio)
+        result = self._count(image, Moment(time, ratio, self.tally.magnification))
         if result.has_points:
             tick = self.tally.update(image, result, time)
         else:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,14 @@ FAINT, PRESENT, SURE = 0.3, 0.5, 0.65  # Scores.
 RETRY_SECONDS = 1
 LOST_SECONDS = 5
 FOLLOW_SECONDS = 1.5
+
+
+class Moment(NamedTuple):
+    """A frame's place in its stream. A photo has the defaults."""
+
+    time: float = 0
+    resolution: float = 1  # Against the first frame's.
+    magnification: float = 0  # Octaves by which the ground has grown in the frame.
 
 
 def confidence(sighting: Sighting) -> float:
@@ -70,7 +79,7 @@ class Zoom:
         self._level = 0.0
         self.found = False  # Whether the target has been seen for sure in this scene.
         self._search_at = self._seen_at = -math.inf
-        self._usual_error = self._error = 0.0
+        self._usual_error = self._error = self._magnification = 0.0
 
     @property
     def size(self) -> float:
@@ -88,21 +97,24 @@ class Zoom:
         self._examples_size, self._level, self.found = size, 0, True
         self._search_at, self._seen_at = time + LOST_SECONDS, -math.inf
 
-    def follow(self, sighting: Sighting, time: float) -> None:
-        """Step after objects that have grown or shrunk since their size was settled."""
+    def follow(self, sighting: Sighting, moment: Moment) -> None:
+        """Step after objects that grow or shrink together with the ground.
+
+        Boxes alone would follow a patch of small ones, and the ground alone a tilted camera.
+        """
+        time, _, magnification = moment
         if confidence(sighting) < PRESENT:
             return
         error, elapsed = size_error(sighting), time - self._seen_at
         if math.isinf(elapsed):
             self._usual_error = self._error = float(np.clip(error, -TOLERANCE, TOLERANCE))
+            self._magnification = magnification
         self._error += (error - self._error) * min(elapsed / FOLLOW_SECONDS, 0.3)
-        drift = self._error - self._usual_error
-        if (
-            abs(drift) > 0.6 * STEP
-            and abs(self._level + math.copysign(STEP, drift)) <= FOLLOW_REACH
-        ):
-            self._level += math.copysign(STEP, drift)
-            self._error = self._usual_error
+        drift, grown = self._error - self._usual_error, magnification - self._magnification
+        step = math.copysign(STEP, grown)
+        if drift / step > 0.3 and abs(grown) > STEP and abs(self._level + step) <= FOLLOW_REACH:
+            self._level, self._error = self._level + step, self._usual_error
+            self._magnification = magnification - np.clip(grown - step, -2 * STEP, 2 * STEP)
         self._seen_at = time
         if confidence(sighting) >= SURE or self.found:
             self.found, self._search_at = True, time + LOST_SECONDS

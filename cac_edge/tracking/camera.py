@@ -13,6 +13,7 @@ class Camera:
         self.ground = Ground(self._working, no_objects, survey)
         self.to_sketch = np.diag([*(self._working / size), 1])
         self.registered = True
+        self.magnification = 0.0  # Octaves by which the ground has grown in the frame.
         self._sketch: np.ndarray | None = None
         self._step = np.eye(3)
 
@@ -24,6 +25,8 @@ class Camera:
         if step is None:
             return None
         self.ground.move(step)
+        depth = step[2] @ [self._working[0] / 2, self._working[1] / 2, 1]
+        self.magnification += float(np.log2(abs(np.linalg.det(step) / depth**3))) / 2
         return np.asarray(np.linalg.inv(self.to_sketch) @ step @ self.to_sketch)
 
     def observe(self, frame: np.ndarray, followed: bool) -> bool:

@@ -6,6 +6,7 @@ from cac_edge.tracking import matching, motion, tracks
 from cac_edge.tracking.camera import Camera
 
 GAP_SECONDS = 1.5  # After a longer gap between frames, nothing is assumed to be where it was.
+PASS_SECONDS = 1  # About how long a flight has a place in view.
 MAP_REACH_SIZES = 0.7
 MOST_TARGETS = 256
 
@@ -37,12 +38,13 @@ class Census:
         self._admit(found, places, rows, shown=first or ground_step is None)
         hit = np.zeros(len(self.tracks), bool)
         hit[places] = True
-        in_view = self.in_view(self.tracks["position"])
-        tracks.weigh(self.tracks, hit, in_view & self.camera.registered, step, self._clock)
+        self.tracks["last"][hit] = self._clock
+        clearly = self._clearly(self.tracks["position"], self.tracks["sides"])
+        tracks.weigh(self.tracks, hit, clearly * (hit | self.camera.registered), step)
         if joined:
             self._merge_pieces()
         self._meet_the_map(hit, step)
-        tracks.judge(self.tracks, first | ~(hit | in_view), self.camera.registered)
+        tracks.judge(self.tracks, first, self.camera.registered)
         self._book(self.tracks, 1)
         return np.asarray(self.tracks["id"][places])
 
@@ -59,8 +61,13 @@ class Census:
         gone = tracks.is_forgotten(self.tracks)
         if self._survey:  # They get a place on the mosaic, but nothing will be taken for them.
             self.tracks["last"][gone] = np.inf
-            self._leave(self.tracks[gone & self.tracks["counted"]])
+            self._leave(tracks.as_last_seen(self.tracks[gone & self.tracks["counted"]]))
         self.tracks = self.tracks[~gone]
+
+    def _clearly(self, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """1 for an object wholly in view, a little for one cut by the edge, and 0 outside."""
+        room = (np.minimum(points, self.size - points) / sides).min(axis=1)
+        return np.where(room > 0.55, 1, tracks.EDGE_WEIGHT * (room > 0))
 
     def _associate(
         self, found: np.ndarray, ground_step: np.ndarray | None, step: float
@@ -96,7 +103,8 @@ class Census:
     ) -> None:
         known, seen = self.tracks, found[columns]
         better = np.linalg.norm(guesses[:, rows] - seen["position"], axis=2).argmin(axis=0)
-        corrected = tracks.correct(known[rows], seen, guesses[better, rows], carried[rows], step)
+        guess, whole = guesses[better, rows], self._clearly(seen["position"], known["sides"][rows]) == 1
+        corrected = tracks.correct(known[rows], seen, guess, carried[rows], whole, step)
         # A still object's velocity is only noise, which must not carry it off while it is missed.
         coasts = (tracks.is_moving(known) | ~self.in_view(guesses[0]))[:, None]
         known["position"] = np.where(coasts, guesses[0], carried)
@@ -110,6 +118,8 @@ class Census:
             return
         new["id"] = self._next_id + np.arange(len(new))
         new["born"], new["shown"] = self._clock, shown
+        on_sketch = motion.project(self.camera.to_sketch, new["position"])
+        new["overlooked"] = PASS_SECONDS * self.camera.ground.earlier_passes(on_sketch)
         if len(matched):  # On a belt it will move as the others do.
             new["drift"] = np.median(self.tracks["drift"][matched], axis=0)
         places[places < 0] = len(self.tracks) + np.arange(len(new))
@@ -125,12 +135,14 @@ class Census:
         left, owners, points = self._gather(views)
         self._book(left, -1)
         asking = np.flatnonzero(hit & ~tracks.is_moving(self.tracks))
-        rows, columns = self._same(self.tracks[asking], left, points)
+        in_view = self.in_view(points)
+        rows, columns = self._same(self.tracks[asking], left, points, in_view)
         self.tracks[asking[rows]] = tracks.merge(self.tracks[asking[rows]], left[columns])
-        missed = self.in_view(points) & np.isfinite(left["last"])
-        left["looks"] += missed
-        left["unseen"] += missed * min(step, tracks.LONGEST_LOOK)
-        left["counted"] = tracks.stays_counted(left)
+        missed = in_view & np.isfinite(left["last"])
+        look = missed * self._clearly(points, left["sides"]) * min(step, tracks.LONGEST_LOOK)
+        left["watched"] += look
+        left["unseen"] += look
+        left["counted"] &= (look == 0) | (tracks.share_seen(left) >= tracks.WITHDRAW_BELOW)
         keep = np.ones(len(left), bool)
         keep[columns] = False
         self._book(left[keep], 1)
@@ -147,7 +159,7 @@ class Census:
         left, owners, points = self._gather(views)
         placed = left.copy()
         placed["position"] = points
-        later, earlier = self._same(placed, left, points)
+        later, earlier = self._same(placed, left, points, np.ones(len(left), bool))
         chained = np.isin(later, earlier)
         later, earlier = later[~chained], earlier[~chained]
         self._book(left, -1)
@@ -158,11 +170,13 @@ class Census:
             ground.views[index].objects = part.copy()
 
     @staticmethod
-    def _same(later: np.ndarray, earlier: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _same(later: np.ndarray, earlier: np.ndarray, points: np.ndarray, in_view: np.ndarray) -> tuple[np.ndarray, ...]:
         reach = MAP_REACH_SIZES * tracks.sizes(later)
         rows, columns, distances = matching.near_pairs(later["position"], points, reach)
         usable = later["born"][rows] > earlier["last"][columns]
         usable &= later["label"][rows] == earlier["label"][columns]
+        # One that should be out of view is more likely a new object's neighbour.
+        usable &= in_view[columns] | (distances < 0.4 * reach[rows])
         costs = 0.8 * (distances / reach[rows]) ** 2
         return matching.assign(rows[usable], columns[usable], costs[usable])
 

@@ -24,6 +24,7 @@ MOST_TRIES, FIRST_TRIES = 24, 2000  # Views to search for a lost place: live, an
 class View:
     packed: np.ndarray
     objects: np.ndarray  # Rows of `tracks`, with positions in the sketch.
+    returns: int = 0  # How often it has come back into sight.
     photo: np.ndarray | None = None  # A JPEG for the mosaic.
     features: motion.Features | None = field(default=None, repr=False)
 
@@ -69,6 +70,14 @@ class Ground:
         self._overlaps()
         return joined
 
+    def earlier_passes(self, points: np.ndarray) -> np.ndarray:
+        """How often the camera has been over each point of the sketch, and left."""
+        known = [index for index in self.near if self.views[index].returns]
+        there = motion.project(np.linalg.inv(self.places[known]), points)
+        covered = (np.abs(there / self.size - 0.5) < 0.42).all(axis=2)
+        returns = np.array([self.views[index].returns for index in known])
+        return np.asarray((covered * returns[:, None]).max(axis=0, initial=0))
+
     def forget_newest(self) -> None:
         self._keep(slice(-1))
 
@@ -105,6 +114,7 @@ class Ground:
         if place is None:  # A stale one is tried again soon, as more of it may show by then.
             self._checked[index] = self._frame - stale * (STALE_AFTER - 2 * CHECK_EVERY)
             return
+        self.views[index].returns += stale
         if stale:  # Those taken at about the same time are out by about as much.
             numbers = np.arange(len(self.views))
             fresh = self._frame - self._checked <= STALE_AFTER - 2 * CHECK_EVERY

@@ -1,5 +1,6 @@
 """Lines that objects cross and zones that they are in. Both are fixed in the frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from cac_edge.tracking.tracks import sizes
 
 Point = tuple[float, float]
 MOST_CORNERS = 1000
-ZONE_MARGIN = 0.1  # Object sizes.
+ZONE_MARGIN, MOST_SHAKE = 0.1, 0.75  # Object sizes.
+SHAKE_SECONDS = 1
+EXIT_SECONDS = 0.25
 
 
 class Crossings(NamedTuple):
@@ -24,14 +27,14 @@ class Crossings(NamedTuple):
 class Line:
     """A segment. Forward is from the left to the right of someone walking from start to end.
 
-    An object has crossed once its centre is `margin` object sizes past the line. Raise that for
-    objects that shake more; lower it for those that turn back soon after the line.
+    An object that hovers at the line has crossed once its centre is `margin` object sizes past it.
+    One that arrives smoothly from afar needs a quarter of that, and one that shakes needs more.
     """
 
     name: str
     start: Point
     end: Point
-    margin: float = 0.35
+    margin: float = 0.3
 
     def __post_init__(self) -> None:
         start, end = _checked("line", self.name, [self.start, self.end])
@@ -57,7 +60,9 @@ class Line:
 
     def cross(self, tracks: np.ndarray, column: int, leaving: np.ndarray) -> np.ndarray:
         """For each track, 1 if it has now crossed forward, -1 if backward, else 0."""
-        side, over, through = (tracks[name][:, column] for name in ("side", "over", "through"))
+        side, over, through, arriving = (
+            tracks[name][:, column] for name in ("side", "over", "through", "arriving")
+        )
         before, after = tracks["trail"] - self.start, tracks["position"] - self.start
         was, past = before @ self.forward, after @ self.forward
         now = np.where(past >= 0, 1, -1)
@@ -67,10 +72,14 @@ class Line:
         along = np.subtract(self.end, self.start)
         place = (before[flipped] * (1 - share) + after[flipped] * share) @ along / (along @ along)
         through[flipped], over[:] = (place >= 0) & (place <= 1), now
+        size = sizes(tracks)
+        shaking = np.minimum(4 * tracks["shake"], MOST_SHAKE * size)
+        needed = np.maximum(self.margin * size / (1 + 3 * arriving), shaking)
         # One that leaves the frame gets no further, so a line at the edge needs no margin.
-        clear = (abs(past) >= self.margin * sizes(tracks)) | leaving
-        changed = (side != now) & clear & tracks["counted"]
-        side[changed] = now[changed]
+        clear = np.where(leaving, tracks["unseen"] < EXIT_SECONDS, abs(past) >= needed)
+        changed = (side != now) & clear & tracks["counted"] & (leaving | (tracks["unseen"] == 0))
+        side[changed], arriving[changed] = now[changed], False
+        arriving |= past * side > 2 * self.margin * size
         return now * (changed & through)
 
 
@@ -109,6 +118,18 @@ class Zone:
         clear = (abs(depths) > ZONE_MARGIN * sizes(tracks)) | (tracks["born"] == tracks["last"])
         within[clear] = depths[clear] >= 0
         return np.asarray(within)
+
+
+def cross_lines(
+    lines: Sequence[Line], tracks: np.ndarray, leaving: np.ndarray, step: float
+) -> list[np.ndarray]:
+    """What `Line.cross` gives for each line, `step` seconds after the last call."""
+    stride = tracks["position"] - tracks["trail"]
+    reversal = np.sqrt(np.maximum(-(stride * tracks["stride"]).sum(axis=1), 0))
+    tracks["shake"] = np.maximum(reversal, tracks["shake"] * np.exp(-step / SHAKE_SECONDS))
+    ways = [line.cross(tracks, column, leaving) for column, line in enumerate(lines)]
+    tracks["trail"], tracks["stride"] = tracks["position"], stride
+    return ways
 
 
 def _checked(what: str, name: str, points: ArrayLike) -> tuple[Point, ...]:

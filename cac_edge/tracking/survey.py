@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cac_edge.result import Result
-from cac_edge.tracking import motion
+from cac_edge.tracking import motion, tracks
 from cac_edge.tracking.census import Census
 
 MOST_PIXELS, MOST_SIDE = 40_000_000, 16_000
@@ -52,7 +52,7 @@ def make_survey(census: Census, names: list[str]) -> Survey:
         _paint(mosaic, centrality, view.photo, place, corners)
 
     stored = [(view, view.objects) for view in ground.views]
-    parts = [*stored, *ground.share_out(census.tracks, to_sketch)]
+    parts = [*stored, *ground.share_out(tracks.as_last_seen(census.tracks), to_sketch)]
     place_of = dict(zip(ground.views, places, strict=True))
     rows = np.concatenate([part for _, part in parts])
     points = np.vstack([motion.project(place_of[view], part["position"]) for view, part in parts])

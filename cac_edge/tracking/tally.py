@@ -15,7 +15,7 @@ from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.result import Result
 from cac_edge.tracking import tracks
 from cac_edge.tracking.census import MOST_TARGETS, Census
-from cac_edge.tracking.regions import Crossings, Line, Zone
+from cac_edge.tracking.regions import Crossings, Line, Zone, cross_lines
 from cac_edge.tracking.survey import Survey, make_survey
 from cac_edge.tracking.tick import NO_POINTS, Figures, Tick
 
@@ -40,6 +40,12 @@ class Tally:
         self._surveying = survey
         self._lock = threading.Lock()
         self.reset()
+
+    @property
+    def magnification(self) -> float:
+        """Octaves by which the ground has grown in the frame; a climbing drone's is negative."""
+        census = self._census
+        return census.camera.magnification if census else 0
 
     def reset(self) -> None:
         """Forget everything, and start again from zero."""
@@ -108,11 +114,9 @@ class Tally:
         return rows
 
     def _cross(self, census: Census) -> None:
-        rows, leaving = census.tracks, census.leaving
-        for column, line in enumerate(self.lines):
-            ways = line.cross(rows, column, leaving)
-            np.add.at(self._crossings[column], (rows["label"], (ways < 0).astype(int)), abs(ways))
-        rows["trail"] = rows["position"]
+        crossed = cross_lines(self.lines, census.tracks, census.leaving, self._step)
+        for sums, ways in zip(self._crossings, crossed, strict=True):
+            np.add.at(sums, (census.tracks["label"], (ways < 0).astype(int)), abs(ways))
 
     def _steady(
         self, rows: np.ndarray, result: Result, factors: np.ndarray, size: np.ndarray

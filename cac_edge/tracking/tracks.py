@@ -9,14 +9,15 @@ from cac_edge.tracking.matching import assign, near_pairs
 
 SURE_SCORE = 0.8  # One sighting is then enough.
 CONFIRM_SECONDS = 0.2
-SETTLE_SECONDS = 1.5  # An object seen for this long is never withdrawn.
-COUNT_ABOVE, WITHDRAW_BELOW = 0.5, 0.4  # The share of its frames in which it was seen.
+SETTLE_SECONDS = 1.5  # An object seen for this long stays counted when it vanishes from view.
+COUNT_ABOVE, WITHDRAW_BELOW = 0.55, 0.5  # The share of its time in view in which it was seen.
 SHOW_ABOVE, HIDE_BELOW = 0.6, 0.3  # The same, over the last `PRESENCE_SECONDS`.
 PRESENCE_SECONDS = 1.5
 HIDE_AFTER_SECONDS = 0.6
 FORGET_MOVING_SECONDS, FORGET_STILL_SECONDS = 1.5, 5
 WANDER_SECONDS, MOVING_SIZES = 2, 0.6
-REACH_SIZES, MOST_REACH_SIZES = 0.6, 2.5
+REACH_SIZES, MOST_REACH_SIZES = 0.45, 4
+EDGE_WEIGHT = 0.25  # An object cut by the frame's edge is easily mistaken and misplaced.
 LONGEST_LOOK = 0.5  # A frame stands for this long at most, so that an outage is no evidence.
 
 
@@ -33,9 +34,10 @@ def table(rows: int, lines: int, zones: int) -> np.ndarray:
         ("drift", *pair),  # Across the frame.
         ("wander", *pair),  # How far it has lately moved over the ground.
         ("hits", np.int32),
-        ("looks", np.int32),  # Frames that had it in view.
-        ("seen", np.float32),  # Seconds.
-        ("unseen", np.float32),  # Seconds in view since it was last seen.
+        ("seen", np.float32),  # Seconds,
+        ("watched", np.float32),  # out of these in view.
+        ("overlooked", np.float32),  # Seconds that earlier passes had its place in view.
+        ("unseen", np.float32),  # Seconds since it was last seen.
         ("presence", np.float32),
         ("born", np.float64),
         ("last", np.float64),
@@ -44,7 +46,10 @@ def table(rows: int, lines: int, zones: int) -> np.ndarray:
         ("side", np.int8, (lines,)),  # Of each line, where it was last clear of it.
         ("over", np.int8, (lines,)),  # Where it is now.
         ("through", bool, (lines,)),  # Whether it got there between the line's ends.
-        ("trail", *pair),  # Where the lines last saw it.
+        ("arriving", bool, (lines,)),  # Whether it has been far off since it last crossed.
+        ("trail", *pair),  # Where the lines last saw it,
+        ("stride", *pair),  # the step that took it there,
+        ("shake", np.float32),  # and how far it has lately gone to and fro.
         ("within", bool, (zones,)),
     ]
     return np.zeros(rows, columns)
@@ -56,6 +61,13 @@ def sizes(tracks: np.ndarray) -> np.ndarray:
 
 def is_moving(tracks: np.ndarray) -> np.ndarray:
     return np.hypot(*tracks["wander"].T) > MOVING_SIZES * sizes(tracks)
+
+
+def as_last_seen(tracks: np.ndarray) -> np.ndarray:
+    """Copies, taken back along the way that they have coasted."""
+    tracks = tracks.copy()
+    tracks["position"] -= tracks["velocity"] * tracks["unseen"][:, None]
+    return tracks
 
 
 def associate(
@@ -85,9 +97,12 @@ def associate(
 
 
 def correct(
-    tracks: np.ndarray, found: np.ndarray, guess: np.ndarray, carried: np.ndarray, step: float
+    tracks: np.ndarray, found: np.ndarray, guess: np.ndarray, carried: np.ndarray, whole: np.ndarray, step: float
 ) -> np.ndarray:
-    """The tracks, having been found. `carried` is where the ground alone would have taken them."""
+    """The tracks, having been found, and `whole` if clear of the frame's edge.
+
+    `carried` is where the ground alone would have taken them.
+    """
     miss = found["position"] - guess
     surprise = (np.hypot(*miss.T) / sizes(tracks) / 0.5).clip(0, 1)[:, None] ** 2
     hits = tracks["hits"][:, None] + 1.0
@@ -95,9 +110,13 @@ def correct(
     pull = np.maximum((4 * hits - 2) / (hits * (hits + 1)), 0.55 + 0.4 * surprise)
     turn = np.maximum(6 / (hits * (hits + 1)), min(0.08 + 2 * step, 0.5) + 0.4 * surprise)
     position, waited = guess + pull * miss, (tracks["unseen"] + step)[:, None]
+    # Only motion that was foreseen is believed, and not a hop to a neighbour or at the edge.
+    foreseen, moved = guess - carried, position - carried
+    believed = ((moved * foreseen).sum(axis=1) / (moved**2).sum(axis=1).clip(1e-6) * 1.5).clip(0, 1)
+    fading = np.where(whole, np.exp(-step / WANDER_SECONDS), 1)[:, None]
+    tracks["wander"] = tracks["wander"] * fading + moved * (believed * whole)[:, None]
     tracks["velocity"] = (guess - carried) / step + turn * miss / waited
     tracks["drift"] = tracks["velocity"] + (carried - tracks["position"]) / step
-    tracks["wander"] = tracks["wander"] * np.exp(-step / WANDER_SECONDS) + position - carried
     tracks["position"] = position
     other = tracks["label"] != found["label"]
     tracks["mistaken"] = (tracks["mistaken"] + 2 * other - 1).clip(0)
@@ -108,39 +127,41 @@ def correct(
     return tracks
 
 
-def weigh(tracks: np.ndarray, hit: np.ndarray, in_view: np.ndarray, step: float, time: float) -> None:
-    """Add one frame's evidence. A moving object that is missed may be hidden, or gone."""
+def weigh(tracks: np.ndarray, hit: np.ndarray, clearly: np.ndarray, step: float) -> None:
+    """Add one frame's evidence, as far as each track is `clearly` in view, from 0 to 1.
+
+    A moving object that is missed may be hidden or gone, so that says nothing against it.
+    """
     look = min(step, LONGEST_LOOK)
+    weight = look * np.where(hit, np.maximum(clearly, EDGE_WEIGHT), clearly * ~is_moving(tracks))
     tracks["hits"] += hit
-    tracks["looks"] += hit | (in_view & ~is_moving(tracks))
-    tracks["seen"] += hit * look
+    tracks["seen"] += hit * weight
+    tracks["watched"] += weight
     tracks["unseen"] = np.where(hit, 0, tracks["unseen"] + look)
-    tracks["last"][hit] = time
-    rate = np.maximum(1 / tracks["looks"].clip(1), look / PRESENCE_SECONDS)
-    tracks["presence"] += (hit - tracks["presence"]) * rate * (hit | in_view)
+    rate = weight / tracks["watched"].clip(1e-6, PRESENCE_SECONDS)
+    tracks["presence"] += (hit - tracks["presence"]) * rate
 
 
-def stays_counted(tracks: np.ndarray) -> np.ndarray:
-    often = tracks["hits"] >= WITHDRAW_BELOW * tracks["looks"]
-    return np.asarray(tracks["counted"] & (often | (tracks["seen"] >= SETTLE_SECONDS)))
+def share_seen(tracks: np.ndarray) -> np.ndarray:
+    doubted = ~is_moving(tracks) & (tracks["score"] < SURE_SCORE)
+    return tracks["seen"] / (tracks["watched"] + doubted * tracks["overlooked"]).clip(1e-6)
 
 
-def judge(tracks: np.ndarray, hurried: np.ndarray, registered: bool) -> None:
-    """Decide what counts and what shows. The hurried have no time to be confirmed.
+def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
+    """Decide what counts and what shows.
 
     With the way lost, a new track may be an old object, so only time confirms it.
     """
-    share = tracks["hits"] / tracks["looks"].clip(1)
-    lasted = (tracks["seen"] >= CONFIRM_SECONDS - 1e-4) & (tracks["hits"] > 1)
-    confirmed = lasted | (((tracks["score"] >= SURE_SCORE) | hurried) & registered)
-    lately = (tracks["presence"] > SHOW_ABOVE) & (tracks["unseen"] == 0)
+    share, lately = share_seen(tracks), (tracks["presence"] > SHOW_ABOVE) & (tracks["unseen"] == 0)
+    confirmed = (tracks["seen"] >= CONFIRM_SECONDS - 1e-4) & (tracks["hits"] > 1)
+    confirmed |= ((tracks["score"] >= SURE_SCORE) & registered) | first_frame
     settled = tracks["seen"] >= SETTLE_SECONDS
-    earned = confirmed & ((share >= COUNT_ABOVE) | (settled & lately))
-    tracks["counted"] = stays_counted(tracks) | earned
+    stays = tracks["counted"] & (settled | (share >= WITHDRAW_BELOW))
+    tracks["counted"] = stays | (confirmed & (share >= COUNT_ABOVE)) | (settled & lately)
     gone = tracks["unseen"] > HIDE_AFTER_SECONDS
     tracks["presence"][gone] = tracks["presence"][gone].clip(max=SHOW_ABOVE - 0.05)
     stays = tracks["shown"] & ~gone & (tracks["presence"] > HIDE_BELOW)
-    tracks["shown"] = stays | (tracks["counted"] & lately)
+    tracks["shown"] = stays | (confirmed & lately)
 
 
 def is_forgotten(tracks: np.ndarray) -> np.ndarray:
@@ -150,9 +171,9 @@ def is_forgotten(tracks: np.ndarray) -> np.ndarray:
 
 def merge(tracks: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """The tracks, as the objects that they turned out to be."""
-    for column in ("hits", "looks", "seen"):
+    for column in ("hits", "seen", "watched"):
         tracks[column] += earlier[column]
-    for column in ("id", "label", "born"):
+    for column in ("id", "label", "born", "overlooked"):
         tracks[column] = earlier[column]
     tracks["counted"] |= earlier["counted"]
     return tracks
