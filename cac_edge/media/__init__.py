@@ -1,1 +1,1 @@
-"""Images and video in."""
+"""Images, video files, cameras and live streams in."""

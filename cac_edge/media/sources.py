@@ -3,7 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Generator, Iterable, Sized
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from contextlib import closing
 from numbers import Real
 from pathlib import Path
@@ -13,11 +14,13 @@ import numpy as np
 
 from cac_edge.errors import InputError, OutputError
 from cac_edge.files import PathLike
-from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_frame, list_images, refuse_url
+from cac_edge.media.address import Address, locate
+from cac_edge.media.feed import Problems
+from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_frame, list_images
 
 log = logging.getLogger(__name__)
 
-SourceLike = PathLike | Iterable[ImageLike]
+SourceLike = PathLike | int | Address | Iterable[ImageLike]
 
 DEFAULT_FPS = 25.0
 VIDEO_SUFFIXES = {
@@ -28,7 +31,40 @@ VIDEO_SUFFIXES = {
 
 class Frame(NamedTuple):
     image: np.ndarray
-    time: float  # Seconds since the first frame.
+    time: float  # Seconds since the first frame, outages included.
+    dropped: int = 0  # Frames skipped so far.
+    received: float | None = None  # time.monotonic() when a live frame arrived.
+
+
+class Frames(Iterator[Frame]):
+    """A generator that any thread may close. A read in progress finishes the closing."""
+
+    def __init__(self, frames: Generator[Frame, None, None], release: Callable[[], None]) -> None:
+        self._frames = frames
+        self._release = release
+        self._reading = threading.Lock()
+        self.closed = False
+
+    def __next__(self) -> Frame:
+        try:
+            with self._reading:
+                if not self.closed:
+                    frame = next(self._frames)
+                    if not self.closed:
+                        return frame
+            raise StopIteration
+        finally:
+            if self.closed:
+                self.close()
+
+    def close(self) -> None:
+        self.closed = True
+        if self._reading.acquire(blocking=False):
+            try:
+                self._frames.close()
+                self._release()
+            finally:
+                self._reading.release()
 
 
 class Source:
@@ -36,25 +72,34 @@ class Source:
 
     # Whether a change of frame size is a change of resolution, as opposed to another photo.
     one_scene = False
+    # Whether frames come at their own pace, and are dropped when the consumer is slower.
+    live = False
 
     def __init__(
-        self, frames: Generator[Frame, None, None], length: int | None, fps: float
+        self,
+        frames: Generator[Frame, None, None],
+        length: int | None,
+        fps: float,
+        problems: Problems | None = None,
+        release: Callable[[], None] = lambda: None,
     ) -> None:
-        self.frames = frames
+        self.frames = Frames(frames, release)
         self.length = length
         self.fps = fps
-        self.problems: list[str] = []
+        self.problems = Problems() if problems is None else problems
 
-    def report(self, problem: str) -> None:
-        self.problems.append(problem)
-        log.warning("%s", problem)
+    @property
+    def connected(self) -> bool:
+        """False during an outage and once closed."""
+        return not self.frames.closed
 
     def close(self) -> None:
+        """Any thread may call this, any number of times."""
         self.frames.close()
 
 
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+def is_image(source: Path | Address) -> bool:
+    return isinstance(source, Path) and source.suffix.lower() in IMAGE_SUFFIXES
 
 
 def refuse_media_name(output: Path) -> None:
@@ -68,9 +113,12 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
     if not (isinstance(fps, Real) and 0 < fps < np.inf):
         raise InputError(f"fps must be a number above 0, not {fps!r}")
     fps = float(fps)
-    if isinstance(source, str | os.PathLike):
-        refuse_url(source)
-        path = Path(source)
+    if isinstance(source, str | os.PathLike | int | Address) and not isinstance(source, bool):
+        path = locate(source)
+        if isinstance(path, Address):
+            from cac_edge.media.live import AddressSource
+
+            return AddressSource(path, fps)
         if not path.is_dir() and not is_image(path):
             from cac_edge.media.video import VideoFile  # PyAV is slow to import.
 
@@ -80,30 +128,29 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
             raise InputError(f"the folder {path} holds no images")
     if not isinstance(source, Iterable) or (isinstance(source, np.ndarray) and source.ndim != 4):
         raise InputError(
-            "a stream's source must be a video file, a folder or an iterable of images, "
-            f"not {type(source).__name__}; pass a single image to count()"
+            "a stream's source must be a video file, a folder, a camera, a URL, a pipeline or an "
+            f"iterable of images, not {type(source).__name__}; pass a single image to count()"
         )
     frames = (Frame(as_frame(image), index / fps) for index, image in enumerate(source))
     return Source(frames, len(source) if isinstance(source, Sized) else None, fps)
 
 
-def first_frame(path: PathLike) -> np.ndarray:
-    with closing(open_source(path)) as source:
-        return next(source.frames).image
+def first_frame(source: PathLike | int | Address) -> np.ndarray:
+    with closing(open_source(source)) as opened:
+        return next(opened.frames).image
 
 
-def list_files(sources: Iterable[str], skip_mark: str) -> list[Path]:
-    """Each file named, and the images and videos directly inside each folder named, once each.
+def list_sources(texts: Iterable[str], skip_mark: str) -> list[Path | Address]:
+    """Each file or address, and the images and videos directly inside each folder, once each.
 
     A folder's files whose names end in `skip_mark` are our own annotated copies, and are left out.
     """
-    files = []
-    for source in sources:
-        refuse_url(source)
-        path = Path(source)
-        if not source or not path.exists():
-            raise InputError(f"cannot read {source}: there is no such file or folder")
-        if not path.is_dir():
+    files: list[Path | Address] = []
+    for text in texts:
+        path = locate(text)
+        if isinstance(path, Path) and not os.path.exists(text):
+            raise InputError(f"cannot read {text}: there is no such file or folder")
+        if isinstance(path, Address) or not path.is_dir():
             files.append(path)
             continue
         found = list_images(path, suffixes=IMAGE_SUFFIXES | VIDEO_SUFFIXES)
