@@ -73,3 +73,35 @@ def test_files_that_are_not_video(tmp_path):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(InputError, match=message):
             open_source(tmp_path / name)
+
+
+@pytest.mark.parametrize("sound_seconds", [2, 4])
+def test_a_sound_track_neither_hides_nor_fakes_an_early_end(tmp_path, sound_seconds):
+    path, rng = tmp_path / "sound.mkv", np.random.default_rng(0)
+    with av.open(path, "w") as container:
+        video = container.add_stream("mjpeg", 25, width=64, height=48, pix_fmt="yuvj420p")
+        sound = container.add_stream("pcm_s16le", 2000, layout="mono")
+        for index in range(25 * sound_seconds):
+            if index < 50:
+                image = rng.integers(0, 256, (48, 64, 3), np.uint8)
+                container.mux(video.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
+            samples = av.AudioFrame.from_ndarray(np.zeros((1, 80), np.int16), "s16", "mono")
+            samples.sample_rate, samples.pts = 2000, 80 * index
+            container.mux(sound.encode(samples))
+    source = open_source(path)
+    assert (len(list(source.frames)), source.problems) == (50, [])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    source = open_source(path)
+    assert 10 < len(list(source.frames)) < 40
+    assert "ends early" in source.problems[-1]
+
+
+def test_closing_during_a_read_ends_it():
+    def images():
+        yield np.zeros((2, 2, 3), np.uint8)
+        source.close()
+        yield np.zeros((2, 2, 3), np.uint8)
+
+    source = open_source(images())
+    assert len(list(source.frames)) == 1
+    assert not source.connected
