@@ -55,7 +55,7 @@ def load(folder: Path, harder: bool) -> Flight:
 
 
 def tilted_with_movers(flight: Flight, still: np.ndarray, box: np.ndarray) -> Flight:
-    """The same route with the camera tilted, and copies of an example that drive through the view."""
+    """The same route with the camera tilted, and copies of an example driving through."""
     rng, (height, width) = np.random.default_rng(0), flight.frames[0].shape[:2]
     tilt, centred = np.radians(TILT_DEGREES), [[1, 0, -width / 2], [0, 1, -height / 2], [0, 0, 1]]
     lean = [[1, 0, 0], [0, np.cos(tilt), 0], [0, -np.sin(tilt) / FOCAL_WIDTHS / width, 1]]
@@ -88,7 +88,9 @@ def as_result(points: np.ndarray, sides: np.ndarray | float) -> Result:
 
 
 def true_results(flight: Flight) -> Iterator[Result]:
-    return (as_result(flight.visible(i)[1], flight.exemplars.size) for i in range(len(flight.frames)))
+    return (
+        as_result(flight.visible(i)[1], flight.exemplars.size) for i in range(len(flight.frames))
+    )
 
 
 def bytetrack_total(results: list[Result]) -> int:
@@ -142,7 +144,9 @@ def main(
         row = rows[flight.name] = score(flight, results)
         if bytetrack:
             row["ByteTrack/true"] = bytetrack_total(results) / row["true"]
-        print(f"{flight.name:28}", *(f"{key} {value:.3g}" for key, value in row.items()), flush=True)
+        print(
+            f"{flight.name:28}", *(f"{key} {value:.3g}" for key, value in row.items()), flush=True
+        )
     print(f"{'mean':28}", *(f"{k} {np.mean([r[k] for r in rows.values()]):.3g}" for k in row))
 
 

@@ -44,6 +44,11 @@ class Belt:
         washers, blocks = (c[(c[:, 0] >= 0) & (c[:, 0] < self._width)] for c in shifted)
         return BeltFrame(self._image[:, left : left + self._width].copy(), washers, blocks)
 
+    def passed(self, x: float) -> int:
+        """How many washers reach this column between the first frame and the last."""
+        beyond = self._washers[:, 0] - x
+        return int(((beyond >= SPEED_PX) & (beyond < SPEED_PX * self._frames)).sum())
+
     def examples(self, centres: np.ndarray | None = None) -> np.ndarray:
         """Boxes round up to three whole parts in the first frame: washers, by default."""
         centres = self[0].washers if centres is None else centres

@@ -155,6 +155,8 @@ class LateDetector:
             self._detector, self._first_resolution = self._start(frame), resolution
             self._try_at = time + zoom.RETRY_SECONDS
         if self._detector is not None:
-            return self._detector(frame, moment._replace(resolution=resolution / self._first_resolution))
+            return self._detector(
+                frame, moment._replace(resolution=resolution / self._first_resolution)
+            )
         cold = np.zeros(frame.shape[:2], np.float32) if self._heatmap else None
         return Result.empty({DEFAULT_NAME: 0}, cold, has_points=True)

@@ -25,7 +25,9 @@ class Result:
     """False from a model that gives only a count."""
 
     @classmethod
-    def empty(cls, counts: dict[str, int], heatmap: np.ndarray | None, has_points: bool) -> "Result":
+    def empty(
+        cls, counts: dict[str, int], heatmap: np.ndarray | None, has_points: bool
+    ) -> "Result":
         points, scores, boxes = (np.zeros(shape, np.float32) for shape in ((0, 2), 0, (0, 4)))
         return cls(counts, points, scores, boxes, np.zeros(0, int), heatmap, has_points)
 

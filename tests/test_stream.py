@@ -50,13 +50,13 @@ def test_frames_are_read_only_as_needed_and_stop_on_close(counter, belt, washers
     assert len(list(frames)) == len(belt) - 1
 
 
-@pytest.mark.parametrize("source", ["missing.mp4", 0, np.zeros((9, 9, 3), np.uint8)])
+@pytest.mark.parametrize("source", ["missing.mp4", -1, 1.5, np.zeros((9, 9, 3), np.uint8)])
 def test_a_bad_source_fails_before_the_loop(counter, washers, source):
     with pytest.raises(InputError):
         counter.stream(source, washers)
 
 
-def test_a_url_is_refused_without_its_password(counter, washers):
+def test_a_mistyped_url_is_refused_without_its_password(counter, washers):
     with pytest.raises(InputError, match="URL") as error:
-        counter.stream("rtsp://me:secret@127.0.0.1/cam", washers)
+        counter.stream("rstp://me:secret@127.0.0.1/cam", washers)
     assert "secret" not in str(error.value)

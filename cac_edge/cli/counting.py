@@ -1,12 +1,13 @@
 """The commands that count: demo, count and embed."""
 
 import shlex
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from cac_edge import Counter, Exemplars, InputError
+from cac_edge import Counter, Exemplars, InputError, Line, Tally
 from cac_edge.cli.job import Sink, count_files
 from cac_edge.cli.options import (
     BackendOption,
@@ -14,24 +15,39 @@ from cac_edge.cli.options import (
     MethodOption,
     ModelOption,
     ThresholdOption,
+    check_positive,
     parse_box,
+    parse_line,
+    parse_zone,
 )
 from cac_edge.cli.terminal import printable
 from cac_edge.demo import Belt
 from cac_edge.detection import Settings
 from cac_edge.exemplars import DEFAULT_NAME
 from cac_edge.files import check_outputs
-from cac_edge.media.sources import DEFAULT_FPS, first_frame, list_files, refuse_media_name
+from cac_edge.media.address import locate
+from cac_edge.media.sources import (
+    DEFAULT_FPS,
+    first_frame,
+    is_image,
+    list_sources,
+    refuse_media_name,
+)
 from cac_edge.model_file import Model
 from cac_edge.outputs.annotated import COPY_MARK, Annotator, destinations
 from cac_edge.outputs.records import STANDARD_OUTPUT, Csv, JsonLines
+from cac_edge.outputs.survey import SurveyWriter, survey_files
 
 NameOption = Annotated[str, typer.Option(help="What to call the target of the boxes.")]
 
 
 def count(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Images, videos, or folders of them.")
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Images, videos, folders of them, a camera's number, URLs or GStreamer pipelines.",
+        ),
     ],
     box: BoxOption = None,
     reference: Annotated[
@@ -44,6 +60,28 @@ def count(
     exemplars: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="A file from `embed`. Files of one name are joined."),
+    ] = None,
+    line: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=X1,Y1,X2,Y2", help="Count crossings of a line. Repeat it."),
+    ] = None,
+    zone: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=X,Y,X,Y,...", help="Count inside a polygon. Repeat it."),
+    ] = None,
+    survey: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PICTURE",
+            help="Join the sources into one total; write their mosaic, and a CSV of its objects.",
+        ),
+    ] = None,
+    fps: Annotated[
+        float | None,
+        typer.Option(
+            help="Take each folder as the frames of one video, at this rate.",
+            callback=check_positive,
+        ),
     ] = None,
     jsonl: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write points as JSON Lines; - for stdout.")
@@ -60,17 +98,29 @@ def count(
     model: ModelOption = "edge",
     backend: BackendOption = "auto",
 ) -> None:
-    """Count in images, folders and video files. With no examples, count whatever repeats."""
+    """Count in photos, videos and live streams. With no examples, count whatever repeats."""
     loaded = Model.load(model)
     if (reference or name != DEFAULT_NAME) and not box:
         raise InputError("--reference and --name go with --box; an exemplar file has its own")
     if jsonl == csv == STANDARD_OUTPUT:
         raise InputError("only one of --jsonl and --csv can go to standard output")
-    files = list_files(sources, skip_mark=COPY_MARK)
+    lines, zones = [*map(parse_line, line or [])], [*map(parse_zone, zone or [])]
+    files = list_sources(sources, skip_mark=COPY_MARK, as_frames=fps is not None)
+    only_photos = all(map(is_image, files))
+    if lines and only_photos:
+        raise InputError("a line needs video; --fps takes a folder as the frames of one")
+    surveyed = survey_files(survey) if survey else []
     places = destinations(files, save) if save else {}
     records = [path for path in (jsonl, csv) if path and path != STANDARD_OUTPUT]
-    inputs = [*files, *(exemplars or []), *(Path(p) for p in (reference, model) if p)]
-    check_outputs([*records, *places.values()], inputs)
+    inputs = [
+        *files,
+        *(exemplars or []),
+        Path(model),
+        *map(locate, [reference] if reference else []),
+    ]
+    check_outputs(
+        [*records, *places.values(), *surveyed], [i for i in inputs if isinstance(i, Path)]
+    )
 
     sets = [Exemplars.load(path) for path in exemplars or []]
     if box:
@@ -81,12 +131,26 @@ def count(
         targets[each.name] = targets[each.name] + each if each.name in targets else each
 
     sinks: list[Sink] = [Annotator(places)] if save else []
-    sinks += [kind(path) for kind, path in ((JsonLines, jsonl), (Csv, csv)) if path]
+    over_time = bool(zones or survey) or not only_photos
+    sinks += [kind(path, over_time) for kind, path in ((JsonLines, jsonl), (Csv, csv)) if path]
     summaries = STANDARD_OUTPUT not in (jsonl, csv)
     # With no points to mark, a picture shows the model's map instead.
     settings = Settings(threshold, method, heatmap=bool(save) and not loaded.spec.finds_points)
+    options: dict[str, Any] = vars(settings) | {"fps": fps or DEFAULT_FPS}
+    if surveyed:
+        options["tally"] = Tally(lines, zones, survey=True)
+        sinks.append(SurveyWriter(surveyed[0], surveyed[1], options["tally"]))
+    else:
+        options |= {"lines": lines, "zones": zones}
     with Counter(loaded, backend) as counter:
-        complete = count_files(counter, files, list(targets.values()), settings, sinks, summaries)
+        wanted: list[Exemplars] | Exemplars | None = list(targets.values()) or None
+        if survey and not wanted and counter.finds_points:  # Every clip must count the same thing.
+            wanted = counter.discover(first_frame(files[0]))
+        counter.stream([], wanted, **options).close()  # One error, not one a file.
+        counter.warmup()
+        complete = count_files(
+            lambda f: counter.stream(f, wanted, **options), files, sinks, summaries
+        )
     if not complete:
         raise typer.Exit(1)
 
@@ -101,7 +165,7 @@ def embed(
 ) -> None:
     """Save examples of a target, to count with later."""
     refuse_media_name(output)
-    check_outputs([output], [Path(image)])
+    check_outputs([output], [place] if isinstance(place := locate(image), Path) else [])
     boxes = [parse_box(text) for text in box or []]
     exemplars = Exemplars.cut(first_frame(image), boxes, output.stem if name is None else name)
     exemplars.save(output)
@@ -127,8 +191,12 @@ def demo(
             writer.write(belt[index].image, index / DEFAULT_FPS)
         writer.close()
         washers = counter.embed(first_frame(clip), belt.examples(), "washers")
-        count_files(counter, [clip], [washers], Settings(), [Annotator({clip: annotated})], True)
+        gate = Line("gate", (700, 540), (700, 0))
+        open_clip = partial(counter.stream, exemplars=washers, lines=[gate])
+        count_files(open_clip, [clip], [Annotator({clip: annotated})], True)
     true = [len(belt[index].washers) for index in range(len(belt))]
     boxes = " ".join(f"--box {','.join(map(str, box))}" for box in belt.examples())
-    print(f"The truth is {min(true)} to {max(true)} in view. Watch {printable(annotated)}, or try:")
+    truth = f"{min(true)} to {max(true)} in view, {belt.passed(0) + true[0]} in total"
+    print(f"The truth is {truth} and {belt.passed(gate.start[0])} forward.")
+    print(f"Watch {printable(annotated)}, or try:")
     print(f"  cac-edge count {printable(shlex.quote(str(clip)))} {boxes} --csv -")

@@ -2,23 +2,23 @@
 
 import collections
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
 
 from rich.progress import Progress
 
-from cac_edge import Counter, Exemplars, InputError, Stream, Tick
+from cac_edge import InputError, Stream, Tick
 from cac_edge.cli.terminal import printable, progress_bars
-from cac_edge.detection import Settings
+from cac_edge.media.address import Address
 from cac_edge.media.sources import is_image
 
 log = logging.getLogger(__name__)
 
 
 class Sink(Protocol):
-    def start(self, source: Path, fps: float) -> None: ...
+    def start(self, source: Path | Address, fps: float) -> None: ...
 
     def write(self, tick: Tick) -> None: ...
 
@@ -26,16 +26,12 @@ class Sink(Protocol):
 
 
 def count_files(
-    counter: Counter,
-    files: Sequence[Path],
-    targets: Sequence[Exemplars],
-    settings: Settings,
+    open_stream: Callable[[Path | Address], Stream],
+    files: Sequence[Path | Address],
     sinks: Sequence[Sink],
     summaries: bool,
 ) -> bool:
     """Returns whether every file could be counted."""
-    counter.stream([], targets or None, **vars(settings)).close()  # One error, not one a file.
-    counter.warmup()
     failures = 0
     with ExitStack() as stack:
         for sink in sinks:
@@ -44,10 +40,8 @@ def count_files(
         overall = bars.add_task(f"{len(files)} files", total=len(files), visible=len(files) > 1)
         for file in files:
             try:
-                with counter.stream(file, targets or None, **vars(settings)) as stream:
-                    summary = _count_file(file, stream, sinks, bars)
-                if summaries:
-                    print(f"{printable(file)}: {summary}")
+                with open_stream(file) as stream:
+                    _count_file(file, stream, sinks, bars, summaries)
             except InputError as error:
                 log.error("%s", error if str(file) in str(error) else f"{file}: {error}")
                 failures += 1
@@ -57,20 +51,39 @@ def count_files(
     return not failures
 
 
-def _count_file(file: Path, stream: Stream, sinks: Sequence[Sink], bars: Progress) -> str:
+def _count_file(
+    file: Path | Address, stream: Stream, sinks: Sequence[Sink], bars: Progress, summary: bool
+) -> None:
     seen: dict[str, set[int]] = collections.defaultdict(set)
-    bar = bars.add_task(printable(file.name), total=stream.length, visible=not is_image(file))
+    name = printable(file.name if isinstance(file, Path) else file)
+    bar, tick = bars.add_task(name, total=stream.length, visible=not is_image(file)), None
     try:
         for sink in sinks:
             sink.start(file, stream.fps)
-        for tick in stream:
+        for counted in stream:
             for sink in sinks:
-                sink.write(tick)
-            for name, count in tick.result.counts.items():
-                seen[name].add(count)
+                sink.write(counted)
+            tick = counted
+            for target, count in tick.steady.counts.items():
+                seen[target].add(count)
             bars.advance(bar)
-    finally:
+    finally:  # Only an interruption ends a camera's stream, and its totals are wanted most.
         bars.remove_task(bar)
-    ranges = {name: " to ".join(map(str, sorted({min(s), max(s)}))) for name, s in seen.items()}
-    counts = ", ".join(f"{n} {name}" if len(seen) > 1 else n for name, n in ranges.items())
-    return counts if is_image(file) else f"{counts} in view over {tick.index + 1} frames"
+        if summary and tick:
+            print(
+                printable(f"{file}: {_summary(tick, seen, is_image(file), stream.tally.surveys)}")
+            )
+
+
+def _summary(tick: Tick, seen: dict[str, set[int]], photo: bool, surveying: bool) -> str:
+    def listed(figures: Mapping[str, object]) -> str:
+        return ", ".join(f"{n} {name}" if len(seen) > 1 else f"{n}" for name, n in figures.items())
+
+    counts = listed({n: " to ".join(map(str, sorted({min(s), max(s)}))) for n, s in seen.items()})
+    parts = [counts if photo else f"{counts} in view over {tick.index + 1} frames"]
+    if tick.targets and (surveying or not photo):
+        totals = listed({name: each.total for name, each in tick.targets.items()})
+        parts.append(f"{totals} in the survey so far" if surveying else f"{totals} in total")
+    parts += [f"{name} {f} forward, {b} backward" for name, (f, b) in tick.lines.items()]
+    parts += [f"{count} in {name}" for name, count in tick.zones.items()]
+    return "; ".join(parts + ([f"{tick.dropped} frames dropped"] if tick.dropped else []))

@@ -9,6 +9,7 @@ import typer
 from cac_edge.detection import check_threshold
 from cac_edge.errors import InputError
 from cac_edge.model_file import Method
+from cac_edge.tracking.regions import Line, Zone
 
 
 def check_positive(option: typer.CallbackParam, value: float | None) -> float | None:
@@ -54,8 +55,30 @@ ObjectSizeOption = Annotated[
 
 def parse_box(text: str) -> list[float]:
     """Four numbers as people type or paste them: 1,2,3,4 or (1, 2, 3, 4) or 1;2;3;4."""
+    if len(numbers := _numbers(text)) != 4:
+        raise InputError(f"a box is four numbers, x1,y1,x2,y2, not {text!r}")
+    return numbers
+
+
+def parse_line(text: str) -> Line:
+    name, _, rest = text.rpartition("=")
+    if len(numbers := _numbers(rest)) != 4:
+        raise InputError(f"a line is NAME=x1,y1,x2,y2, not {text!r}")
+    x1, y1, x2, y2 = numbers
+    return Line(name.strip() or "line", (x1, y1), (x2, y2))
+
+
+def parse_zone(text: str) -> Zone:
+    name, _, rest = text.rpartition("=")
+    if len(numbers := _numbers(rest)) < 6 or len(numbers) % 2:
+        raise InputError(f"a zone is NAME=x,y,x,y,x,y with three corners or more, not {text!r}")
+    return Zone(name.strip() or "zone", list(zip(numbers[::2], numbers[1::2], strict=True)))
+
+
+def _numbers(text: str) -> list[float]:
+    """None at all, if anything else is among them."""
+    bare = re.sub(r"[()\[\]]", " ", text).strip()
     try:
-        x1, y1, x2, y2 = map(float, re.split(r"\s*[,;]\s*|\s+", text.strip("()[] \t\r\n")))
+        return [float(part) for part in re.split(r"\s*[,;]\s*|\s+", bare)]
     except ValueError:
-        raise InputError(f"a box is four numbers, x1,y1,x2,y2, not {text!r}") from None
-    return [x1, y1, x2, y2]
+        return []

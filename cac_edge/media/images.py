@@ -13,6 +13,7 @@ from PIL.ExifTags import Base
 
 from cac_edge.errors import BackendError, InputError, import_extra
 from cac_edge.files import PathLike
+from cac_edge.media.redaction import redact
 
 ImageLike = PathLike | np.ndarray
 
@@ -82,8 +83,9 @@ def _opened(path: PathLike) -> Iterator[ImageFile.ImageFile]:
 
 def refuse_url(source: PathLike) -> None:
     """The message leaves the address out, since it may hold a password."""
-    if re.match(r"\w{2,}://", str(source)):
-        raise InputError("URLs are not supported; give a file, a folder or (in Python) arrays")
+    text = str(source)
+    if re.match(r"\w{2,}://", text) or (redact(text) != text and not os.path.exists(text)):
+        raise InputError("a photo must be a file or an array; a URL can be opened only as a stream")
 
 
 def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:

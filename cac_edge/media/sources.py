@@ -140,17 +140,20 @@ def first_frame(source: PathLike | int | Address) -> np.ndarray:
         return next(opened.frames).image
 
 
-def list_sources(texts: Iterable[str], skip_mark: str) -> list[Path | Address]:
+def list_sources(
+    texts: Iterable[str], skip_mark: str, as_frames: bool = False
+) -> list[Path | Address]:
     """Each file or address, and the images and videos directly inside each folder, once each.
 
     A folder's files whose names end in `skip_mark` are our own annotated copies, and are left out.
+    With `as_frames`, a folder is itself a source.
     """
     files: list[Path | Address] = []
     for text in texts:
         path = locate(text)
         if isinstance(path, Path) and not os.path.exists(text):
             raise InputError(f"cannot read {text}: there is no such file or folder")
-        if isinstance(path, Address) or not path.is_dir():
+        if isinstance(path, Address) or as_frames or not path.is_dir():
             files.append(path)
             continue
         found = list_images(path, suffixes=IMAGE_SUFFIXES | VIDEO_SUFFIXES)

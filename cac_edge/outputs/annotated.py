@@ -9,9 +9,10 @@ import numpy as np
 
 from cac_edge.errors import InputError, OutputError
 from cac_edge.files import replacing
+from cac_edge.media.address import Address
 from cac_edge.media.images import IMAGE_SUFFIXES
 from cac_edge.media.sources import VIDEO_SUFFIXES, is_image
-from cac_edge.outputs.drawing import annotate
+from cac_edge.outputs.drawing import annotate_tick
 from cac_edge.outputs.records import STANDARD_OUTPUT
 from cac_edge.tracking.tick import Tick
 
@@ -23,7 +24,7 @@ MOVIE_SUFFIXES = (".mp4", ".mkv", ".mov")
 COPY_MARK = "-counted"
 
 
-def destinations(sources: Sequence[Path], save: Path) -> dict[Path, Path]:
+def destinations(sources: Sequence[Path | Address], save: Path) -> dict[Path | Address, Path]:
     """The annotated file of each source. A `save` that names no picture or video is a folder."""
     suffix = save.suffix.lower()
     if save == STANDARD_OUTPUT:
@@ -54,11 +55,11 @@ def write_picture(path: Path, image: np.ndarray) -> None:
 
 
 class Annotator:
-    def __init__(self, places: dict[Path, Path]) -> None:
+    def __init__(self, places: dict[Path | Address, Path]) -> None:
         self._places = places
         self._video: VideoWriter | None = None
 
-    def start(self, source: Path, fps: float) -> None:
+    def start(self, source: Path | Address, fps: float) -> None:
         self.close()
         self._place = self._places[source]
         if not is_image(source):
@@ -67,7 +68,7 @@ class Annotator:
             self._video = video.VideoWriter(self._place, fps)
 
     def write(self, tick: Tick) -> None:
-        picture = annotate(tick.frame, tick.result)
+        picture = annotate_tick(tick, totals=self._video is not None)
         if self._video is None:
             write_picture(self._place, picture)
         else:

@@ -29,20 +29,24 @@ class Camera:
         self.magnification += float(np.log2(abs(np.linalg.det(step) / depth**3))) / 2
         return np.asarray(np.linalg.inv(self.to_sketch) @ step @ self.to_sketch)
 
-    def observe(self, frame: np.ndarray, followed: bool) -> bool:
+    def observe(self, frame: np.ndarray, followed: bool, new_clip: bool) -> bool:
         """Bring the map up to date. Says whether ground that was lost has been found again."""
         assert self._sketch is not None
-        just_lost = self.registered and not followed
+        just_lost = (self.registered or new_clip) and not followed
         if just_lost:
             self.ground.lose()
-        worth_a_try = followed or (just_lost and not motion.is_plain(self._sketch))
+        worth_a_try = followed or new_clip or (just_lost and not motion.is_plain(self._sketch))
         joined = worth_a_try and self.ground.observe(self._sketch, frame)
-        if just_lost and worth_a_try and not joined:
+        if (
+            just_lost and worth_a_try and not (joined or new_clip)
+        ):  # The frame may be a damaged one.
             self.ground.forget_newest()
         self.registered = followed or joined
         return joined
 
-    def _measure(self, before: np.ndarray, after: np.ndarray, continuous: bool) -> np.ndarray | None:
+    def _measure(
+        self, before: np.ndarray, after: np.ndarray, continuous: bool
+    ) -> np.ndarray | None:
         if continuous and (step := motion.follow(before, after, self._step)) is not None:
             return step
         # A moving camera does not stop dead, and blank frames do not end a loss.

@@ -22,20 +22,23 @@ class Census:
         self._next_id, self._clock = 0, 0.0
 
     def update(self, frame: np.ndarray, found: np.ndarray, step: float, gap: bool) -> np.ndarray:
-        """Take in one frame's objects, `step` seconds after the last, and give their identities."""
-        first, self._clock = not self._clock, self._clock + step
+        """Take in one frame's objects, `step` seconds after the last, and give their identities.
+
+        A `gap` comes before the first frame of each clip.
+        """
+        self._clock += step
         ground_step = self.camera.advance(frame, continuous=not gap and step < GAP_SECONDS)
         rows, columns, guesses, carried = self._associate(found, ground_step, step)
-        if ground_step is None and not self._carries_on(found, rows, columns, guesses):
-            self._put_away(~tracks.is_moving(self.tracks))
+        if ground_step is None and (gap or not self._carries_on(found, rows, columns, guesses)):
+            self._put_away(~tracks.is_moving(self.tracks) | gap)
             rows, columns, guesses, carried = self._associate(found, None, step)
-        joined = self.camera.observe(frame, followed=ground_step is not None)
+        joined = self.camera.observe(frame, ground_step is not None, gap)
 
         self._book(self.tracks, -1)
         self._move(found, rows, columns, guesses, carried, step)
         places = np.full(len(found), -1)
         places[columns] = rows
-        self._admit(found, places, rows, shown=first or ground_step is None)
+        self._admit(found, places, rows, shown=gap or ground_step is None)
         hit = np.zeros(len(self.tracks), bool)
         hit[places] = True
         self.tracks["last"][hit] = self._clock
@@ -44,7 +47,7 @@ class Census:
         if joined:
             self._merge_pieces()
         self._meet_the_map(hit, step)
-        tracks.judge(self.tracks, first, self.camera.registered)
+        tracks.judge(self.tracks, gap, self.camera.registered)
         self._book(self.tracks, 1)
         return np.asarray(self.tracks["id"][places])
 
@@ -103,7 +106,10 @@ class Census:
     ) -> None:
         known, seen = self.tracks, found[columns]
         better = np.linalg.norm(guesses[:, rows] - seen["position"], axis=2).argmin(axis=0)
-        guess, whole = guesses[better, rows], self._clearly(seen["position"], known["sides"][rows]) == 1
+        guess, whole = (
+            guesses[better, rows],
+            self._clearly(seen["position"], known["sides"][rows]) == 1,
+        )
         corrected = tracks.correct(known[rows], seen, guess, carried[rows], whole, step)
         # A still object's velocity is only noise, which must not carry it off while it is missed.
         coasts = (tracks.is_moving(known) | ~self.in_view(guesses[0]))[:, None]
@@ -111,7 +117,9 @@ class Census:
         known["velocity"] *= coasts
         known[rows] = corrected
 
-    def _admit(self, found: np.ndarray, places: np.ndarray, matched: np.ndarray, shown: bool) -> None:
+    def _admit(
+        self, found: np.ndarray, places: np.ndarray, matched: np.ndarray, shown: bool
+    ) -> None:
         """Give a track to each object that has no place in the table yet."""
         new = found[places < 0]
         if not len(new):
@@ -166,11 +174,15 @@ class Census:
         left[later] = tracks.merge(left[later], left[earlier])
         left, owners = np.delete(left, earlier), np.delete(owners, earlier)
         self._book(left, 1)
-        for index, part in zip(views, np.split(left, np.searchsorted(owners, views[1:])), strict=True):
+        for index, part in zip(
+            views, np.split(left, np.searchsorted(owners, views[1:])), strict=True
+        ):
             ground.views[index].objects = part.copy()
 
     @staticmethod
-    def _same(later: np.ndarray, earlier: np.ndarray, points: np.ndarray, in_view: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _same(
+        later: np.ndarray, earlier: np.ndarray, points: np.ndarray, in_view: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         reach = MAP_REACH_SIZES * tracks.sizes(later)
         rows, columns, distances = matching.near_pairs(later["position"], points, reach)
         usable = later["born"][rows] > earlier["last"][columns]

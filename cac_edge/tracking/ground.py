@@ -81,7 +81,9 @@ class Ground:
     def forget_newest(self) -> None:
         self._keep(slice(-1))
 
-    def share_out(self, objects: np.ndarray, to_sketch: np.ndarray) -> list[tuple[View, np.ndarray]]:
+    def share_out(
+        self, objects: np.ndarray, to_sketch: np.ndarray
+    ) -> list[tuple[View, np.ndarray]]:
         """Copies of objects in the frame, each with its nearest view and its position there."""
         if not len(objects) or not (self.near or self._survey):
             return []
@@ -142,7 +144,7 @@ class Ground:
         self.pieces, self._checked = self.pieces[part], self._checked[part]
 
     def _rejoin(self, sketch: np.ndarray, first: bool) -> bool:
-        """Look for this ground in other pieces: in their newest views, then in the rest by turns."""
+        """Look for this ground in other pieces: in their newest views, and the rest by turns."""
         others = np.flatnonzero(self.pieces != self.piece)[::-1]
         if not len(others):
             return False

@@ -19,7 +19,9 @@ def near_pairs(
     return rows, columns[rows, places], distances[rows, places]
 
 
-def assign(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def assign(
+    rows: np.ndarray, columns: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The cheapest one-to-one choice among these pairs. Leaving a row out costs 1."""
     order = np.lexsort((costs, columns, rows))
     _, cheapest = np.unique((rows << 32 | columns)[order], return_index=True)

@@ -13,7 +13,7 @@ from cac_edge.tracking.tracks import sizes
 
 Point = tuple[float, float]
 MOST_CORNERS = 1000
-ZONE_MARGIN, MOST_SHAKE = 0.1, 0.75  # Object sizes.
+ZONE_MARGIN, SMOOTH_SHAKE, MOST_SHAKE = 0.1, 0.06, 0.5  # Object sizes.
 SHAKE_SECONDS = 1
 EXIT_SECONDS = 0.25
 
@@ -56,7 +56,8 @@ class Line:
         return np.array([-down, across]) / np.hypot(across, down)
 
     def scaled(self, factors: np.ndarray) -> "Line":
-        return replace(self, start=self.start * factors, end=self.end * factors)
+        start, end = (self.points * factors).tolist()
+        return replace(self, start=start, end=end)
 
     def cross(self, tracks: np.ndarray, column: int, leaving: np.ndarray) -> np.ndarray:
         """For each track, 1 if it has now crossed forward, -1 if backward, else 0."""
@@ -73,8 +74,9 @@ class Line:
         place = (before[flipped] * (1 - share) + after[flipped] * share) @ along / (along @ along)
         through[flipped], over[:] = (place >= 0) & (place <= 1), now
         size = sizes(tracks)
-        shaking = np.minimum(4 * tracks["shake"], MOST_SHAKE * size)
-        needed = np.maximum(self.margin * size / (1 + 3 * arriving), shaking)
+        arriving &= tracks["shake"] < SMOOTH_SHAKE * size
+        shaking = np.minimum(2.5 * tracks["shake"], MOST_SHAKE * size)
+        needed = self.margin * size / (1 + 3 * arriving) + shaking
         # One that leaves the frame gets no further, so a line at the edge needs no margin.
         clear = np.where(leaving, tracks["unseen"] < EXIT_SECONDS, abs(past) >= needed)
         changed = (side != now) & clear & tracks["counted"] & (leaving | (tracks["unseen"] == 0))

@@ -37,7 +37,7 @@ class Tally:
         self, lines: Sequence[Line] = (), zones: Sequence[Zone] = (), *, survey: bool = False
     ) -> None:
         self.lines, self.zones = _listed(lines, Line), _listed(zones, Zone)
-        self._surveying = survey
+        self.surveys = survey
         self._lock = threading.Lock()
         self.reset()
 
@@ -56,14 +56,14 @@ class Tally:
             self._index, self._time, self._step = 0, math.inf, FIRST_STEP
 
     def update(self, frame: ImageLike, result: Result, time: float) -> Tick:
-        """Take in a frame and what was found in it. A `time` that goes back starts another clip."""
+        """Take in a frame and what was found in it. If `time` has not risen, a new clip starts."""
         frame, size = _checked(frame, result, time)
         with self._lock:
             census = self._census = self._census or self._start(size)
             factors = size / census.size
             found = self._rows(result, factors)
             self._step = time - self._time if time > self._time else self._step
-            ids = census.update(frame, found, self._step, gap=time < self._time)
+            ids = census.update(frame, found, self._step, gap=time <= self._time)
             self._cross(census)
             shown = census.tracks["shown"] & ~census.leaving
             steady, steady_ids = self._steady(census.tracks[shown], result, factors, size)
@@ -82,7 +82,7 @@ class Tally:
     def survey(self) -> Survey:
         """The mosaic of the ground so far, and the place on it of every object in the total."""
         with self._lock:
-            if not self._surveying or self._census is None:
+            if not self.surveys or self._census is None:
                 raise InputError("a survey needs Tally(survey=True), and at least one frame")
             return make_survey(self._census, list(self._labels))
 
@@ -99,7 +99,7 @@ class Tally:
                     f"{region.name!r} lies outside the {size[0]}x{size[1]} frame, or is in "
                     "fractions of it; give pixels"
                 )
-        return Census(size, tracks.table(0, len(self.lines), len(self.zones)), self._surveying)
+        return Census(size, tracks.table(0, len(self.lines), len(self.zones)), self.surveys)
 
     def _rows(self, result: Result, factors: np.ndarray) -> np.ndarray:
         if len({*self._labels, *result.counts}) > MOST_TARGETS:
@@ -122,7 +122,10 @@ class Tally:
         self, rows: np.ndarray, result: Result, factors: np.ndarray, size: np.ndarray
     ) -> tuple[Result, np.ndarray]:
         rows = rows[np.argsort(-rows["score"], kind="stable")]
-        points, halves = (rows["position"] * factors).clip(0, size - 0.5), rows["sides"] * factors / 2
+        points, halves = (
+            (rows["position"] * factors).clip(0, size - 0.5),
+            rows["sides"] * factors / 2,
+        )
         boxes = np.hstack([points - halves, points + halves]).clip(0, np.tile(size, 2))
         counts = np.bincount(rows["label"], minlength=len(self._labels)).tolist()
         steady = Result(

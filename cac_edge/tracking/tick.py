@@ -59,11 +59,17 @@ class Tick:
         return sum(each.total for each in self.targets.values())
 
     @property
+    def overall(self) -> Figures:
+        return Figures(self.count, self.total, self.lines, self.zones)
+
+    @property
     def lines(self) -> dict[str, Crossings]:
         """The crossings of each line so far. They never fall."""
         names = [region.name for region in self.regions if isinstance(region, Line)]
         parts = {n: [each.lines[n] for each in self.targets.values()] for n in names}
-        return {n: Crossings(*map(sum, zip((0, 0), *each, strict=True))) for n, each in parts.items()}
+        return {
+            n: Crossings(*map(sum, zip((0, 0), *each, strict=True))) for n, each in parts.items()
+        }
 
     @property
     def zones(self) -> dict[str, int]:

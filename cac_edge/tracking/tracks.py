@@ -8,6 +8,7 @@ import numpy as np
 from cac_edge.tracking.matching import assign, near_pairs
 
 SURE_SCORE = 0.8  # One sighting is then enough.
+DARTING_SCORE = 0.6
 CONFIRM_SECONDS = 0.2
 SETTLE_SECONDS = 1.5  # An object seen for this long stays counted when it vanishes from view.
 COUNT_ABOVE, WITHDRAW_BELOW = 0.55, 0.5  # The share of its time in view in which it was seen.
@@ -82,13 +83,19 @@ def associate(
     speed = np.hypot(*tracks["velocity"].T) / size
     doubt = np.where(tracks["hits"] < 3, 14 * step, 0.8 * step**0.5)
     doubt = doubt + is_moving(tracks) * (0.5 + 1.0 * speed) * waited
+    # One that was plain to see and has vanished has darted off.
+    doubt += (tracks["presence"] * tracks["score"] > DARTING_SCORE) * (0.4 + 3 * tracks["unseen"])
     reach = size * np.minimum(REACH_SIZES + doubt, MOST_REACH_SIZES)
     reach = np.where(outside & ~is_moving(tracks), 0.35 * size, reach)
-    rows, columns, distances = near_pairs(guesses.reshape(-1, 2), found["position"], np.tile(reach, 2))
+    rows, columns, distances = near_pairs(
+        guesses.reshape(-1, 2), found["position"], np.tile(reach, 2)
+    )
     second_guess, rows = np.divmod(rows, max(len(tracks), 1))
     # Near ones are preferred however far a track may reach, and so are tracks with a good record.
     costs = 0.45 * (distances / reach[rows]) ** 2 + 0.25 * np.tanh(distances / size[rows])
-    costs += 0.03 * second_guess + 0.1 * ~tracks["counted"][rows] + 0.1 * (tracks["unseen"] > 0)[rows]
+    costs += (
+        0.03 * second_guess + 0.1 * ~tracks["counted"][rows] + 0.1 * (tracks["unseen"] > 0)[rows]
+    )
     costs += 0.2 * outside[rows]
     # An object may pass for another target in a frame, but only right where it was.
     other = tracks["label"][rows] != found["label"][columns]
@@ -97,7 +104,12 @@ def associate(
 
 
 def correct(
-    tracks: np.ndarray, found: np.ndarray, guess: np.ndarray, carried: np.ndarray, whole: np.ndarray, step: float
+    tracks: np.ndarray,
+    found: np.ndarray,
+    guess: np.ndarray,
+    carried: np.ndarray,
+    whole: np.ndarray,
+    step: float,
 ) -> np.ndarray:
     """The tracks, having been found, and `whole` if clear of the frame's edge.
 

@@ -57,15 +57,15 @@ def answer(boxes: np.ndarray, side: int, looseness: float) -> Answer:
 
 
 def centre_loss(logits: Tensor, nearness: Tensor, owners: Tensor, empty_weight: float) -> Tensor:
-    """A focal loss in which each object's positive is the surest cell near its centre.
+    """A focal loss in which each object's positive is a sure cell close to its centre.
 
-    A score then says whether an object is there, not whether its centre is known to a pixel. Real
-    frames hold far more empty ground per object than a small scene does, so a false peak with no
-    object near it costs `empty_weight` times more.
+    With no leeway, doubt about the centre lowers the score; with much, peaks fall on a lattice.
+    Real frames hold far more empty ground per object than a small scene does, so a false peak
+    with no object near it costs `empty_weight` times more.
     """
     with torch.no_grad():
         core, numbers = nearness > CORE, owners.flatten(1).long()
-        merit = (logits + 1.5 * nearness.log()).masked_fill(~core, -torch.inf).flatten(1)
+        merit = (logits + 8 * nearness.log()).masked_fill(~core, -torch.inf).flatten(1)
         best = torch.full_like(merit, -torch.inf).scatter_reduce(1, numbers, merit, "amax")
         positive = (merit == best.gather(1, numbers)).view_as(core) & core
         beside = functional.max_pool2d(positive.float(), 3, 1, 1) > 0

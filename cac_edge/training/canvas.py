@@ -9,7 +9,7 @@ from scipy import ndimage
 from cac_edge.training.lighting import Lighting
 
 # People count an object that peeps out of a heap sooner than one that the frame cuts off.
-LEAST_VISIBLE = 0.24
+LEAST_VISIBLE = 0.28
 LEAST_IN_FRAME = 0.5
 LEAST_PIXELS = 14
 GREY = 115  # What lies beyond an image.

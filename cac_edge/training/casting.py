@@ -10,6 +10,7 @@ from cac_edge.training import figures, shapes
 from cac_edge.training.kinds import Kind, bend, colour_mix, make_kind, recolour
 from cac_edge.training.material import Material, cached_cutout, cached_image, pick
 
+ROAMING, PLANTED = (0.62, 0.16, 0, 0.2, 0.02), (0.12, 0.2, 0, 0, 0.68)  # Odds of the layouts.
 ORIGINS = (0.36, 0.17, 0.39, 0.08)  # Shapes, figures, cut-outs, and objects out of labelled photos.
 
 
@@ -19,12 +20,14 @@ def invent_kind(rng: Generator, material: Material, size: float, individuals: in
         texture = cv2.resize(cached_image(pick(rng, material.backgrounds)), (160, 160))
         outline = pick(rng, shapes.OUTLINES)
         sprites = shapes.draw_family(rng, outline, texture.astype(np.float32) / 255, individuals)
-        return make_kind(rng, sprites, size, outline.__name__)
+        kind = make_kind(rng, sprites, size, outline.__name__)
+        return replace(kind, layouts=PLANTED, angle_spread=3) if outline is shapes.rosette else kind
     if origin == 1:
         figure = pick(rng, figures.FIGURES)
         sprites = figures.draw_figures(rng, figure, 2 * individuals)
         kind = make_kind(rng, sprites, size, figure.draw.__name__, figure.upright)
-        return replace(kind, size_spread=min(kind.size_spread, 0.15), roams=figure.roams)
+        layouts = ROAMING if figure.roams else ()
+        return replace(kind, size_spread=min(kind.size_spread, 0.15), layouts=layouts)
     if origin == 2 or not material.photos:
         files = pick(rng, material.cutouts)
         family = files[0].parent.name

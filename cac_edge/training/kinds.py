@@ -22,7 +22,7 @@ class Kind:
     size_spread: float
     stretch_spread: float
     light_spread: float
-    roams: bool = False  # It moves about, and is seldom found in a heap.
+    layouts: tuple[float, ...] = ()  # Odds of its own, for a kind that is never found in a heap.
     slant: tuple[float, float] = (1, 0)  # Of the surface that they lie on: its squash and shear.
 
     @property
@@ -34,6 +34,11 @@ class Kind:
     def colour(self) -> np.ndarray:
         *colour, cover = cv2.mean(self.sprites[0])
         return np.array(colour, np.float32) / np.float32(max(cover, 0.01))
+
+    @property
+    def solidity(self) -> float:
+        """The share of its box that it fills."""
+        return cv2.mean(self.sprites[0])[3]
 
     def turns(self, rng: Generator, count: int) -> np.ndarray:
         """How far each of `count` individuals strays from the way that they all face."""

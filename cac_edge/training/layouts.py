@@ -51,8 +51,10 @@ def piled(rng: Generator, kind: Kind, stage: Stage) -> np.ndarray:
     """Touching and overlapping objects, in a herd or a heap that may cover the scene."""
     points = stage.points(rng, stage.room(kind) * rng.uniform(4, 14))
     points = _patch(rng, points, stage) if rng.random() < 0.7 else points
-    if kind.upright or rng.random() < 0.55:
-        return _spread_out(rng, points, kind, stage, rng.uniform(0.55, 0.9))
+    # Nobody can count a deep tangle of spindly things, and a model that must learns to guess.
+    solid = kind.solidity > 0.6
+    if kind.upright or not solid or rng.random() < 0.55:
+        return _spread_out(rng, points, kind, stage, rng.uniform(0.6 if solid else 0.75, 0.95))
     split = int(len(points) * rng.uniform(0.03, 0.4))
     lower, upper = (
         _spread_out(rng, p, kind, stage, 0.85) for p in (points[split:], points[:split])
@@ -84,7 +86,7 @@ def gridded(rng: Generator, kind: Kind, stage: Stage) -> np.ndarray:
     """Rows, shelves, a stack or a honeycomb, with gaps."""
     side, kind = stage.side, replace(kind, strays=0)
     pitch = kind.sides if kind.angle_spread < 1 else np.full(2, kind.sides.mean())
-    gaps = [rng.uniform(0.72, 1.02, 2), rng.uniform(1, 1.3, 2), rng.uniform(0.9, [1.15, 2.2])]
+    gaps = [rng.uniform(0.78, 1.02, 2), rng.uniform(1, 1.3, 2), rng.uniform(0.9, [1.15, 2.2])]
     pitch = np.maximum(pitch * gaps[rng.choice(3, p=[0.5, 0.25, 0.25])], LEAST_GAP + 1)
     columns, rows = (side * rng.choice([0.2, 0.35, 0.45, 1.1, 1.1], 2) / pitch).astype(int) + 1
     y, x = np.mgrid[-rows : rows + 1, -columns : columns + 1].reshape(2, -1).astype(float)

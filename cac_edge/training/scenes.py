@@ -17,7 +17,6 @@ from cac_edge.training.material import Material, cached_image, pick
 
 UNLABELLED = -1
 LESSER_LAYOUTS = (0.68, 0.12, 0.06, 0.07, 0.07)
-ROAMING_LAYOUTS = (0.62, 0.16, 0, 0.2, 0.02)
 
 
 class PairSource(Protocol):
@@ -122,16 +121,14 @@ class SceneMaker:
     ) -> None:
         layers = []
         for label, (kind, odds) in enumerate(shown):
-            layout = layouts.LAYOUTS[
-                rng.choice(len(odds), p=ROAMING_LAYOUTS if kind.roams else odds)
-            ]
+            layout = layouts.LAYOUTS[rng.choice(len(odds), p=kind.layouts or odds)]
             kind = replace(kind, shrink=kind.shrink * scale)
             slanted = rng.random() < (0.45 if layout is layouts.gridded else 0.15)
             if slanted and not kind.upright:
                 kind = replace(kind, slant=(rng.uniform(0.78, 1.15), rng.normal(0, 0.3)))
             places = layout(rng, kind, stage)
-            if layout in (layouts.piled, layouts.gridded) and rng.random() < 0.55:
-                depths = kind.colour * rng.uniform(0.15, 0.9)
+            if layout in (layouts.piled, layouts.gridded) and rng.random() < 0.6:
+                depths = kind.colour * rng.uniform(0.15, 1)
                 canvas.stain(places[:, :2], 0.7 * np.sqrt(kind.sides.prod()), depths)
             layers.append((kind, places, label))
         # The smaller crowd lies on top, so that both can be seen.

@@ -73,15 +73,17 @@ def _rod(kind: Generator, own: Generator) -> tuple[np.ndarray, float]:
     return mask, 1.0
 
 
-def _rosette(kind: Generator, own: Generator) -> tuple[np.ndarray, np.ndarray]:
+def rosette(kind: Generator, own: Generator) -> tuple[np.ndarray, np.ndarray]:
     """Leaves, petals or spokes round a centre."""
     shade = np.zeros((SIDE, SIDE), np.uint8)
-    leaves, thickness = int(kind.integers(6, 30)), int(kind.integers(1, 5))
+    leaves, thickness = int(kind.integers(7, 30)), int(kind.integers(1, 4))
     for angle in (np.arange(leaves) + own.normal(0, 0.3, leaves)) * 360 / leaves:
         reach = own.uniform(0.17, 0.25) * SIDE
         centre = SIDE / 2 + reach * np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
         leaf = (tuple(centre), (2 * reach, 1.5 * thickness + 1), angle)
         cv2.ellipse(shade, leaf, int(own.integers(120, 255)), -1)
+    filled = kind.choice([0, 0.8]) > _RADIUS  # Lower leaves, in shadow.
+    shade = np.maximum(shade, filled * kind.uniform(50, 130))
     return shade > 0, shade / 220 * (1 + kind.uniform(-0.6, 0.6) * (0.5 - _RADIUS))
 
 
@@ -112,7 +114,8 @@ OUTLINES: list[Outline] = [
     _rod,
     _rod,
     _rod,
-    _rosette,
+    rosette,
+    rosette,
     _panelled,
 ]
 

@@ -74,7 +74,12 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
     [
         ("missing.jpg --box 1,1,30,30", "no such file"),
         ("[red]x.jpg --box 1,1,30,30", "[red]x.jpg"),
-        ("photo.png", "say what to count"),
+        ("photo.png --line a=1,1,90,90", "needs video"),
+        ("photo.png --zone a=1,1,90,90", "three corners"),
+        ("photo.png --zone a=0,0,.5,.5,0,1", "give pixels"),
+        ("photo.png --zone a=0,0,50,50,0,99 --model gcnet", "finds points"),
+        ("photo.png --survey flight.mp4", "name of the picture"),
+        ("--survey old.jpg photo.png", "no earlier survey"),
         ("photo.png --box 1,2,3", "four numbers"),
         ("photo.png --box 30,30,1,1", "inverted"),
         ("photo.png --box 1,1,nan,30", "not finite"),
@@ -89,7 +94,7 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
         ("photo.png --box 1,1,30,30 --csv photo.png/c.csv", "not a folder"),
         ("photo.png --box 1,1,30,30 --save a.mp4", "must end in"),
         ("old.jpg --reference photo.png --box 1,1,30,30 --save b.jpg", "not an image"),
-        ("rtsp://me:secret@127.0.0.1/cam --box 1,1,30,30", "URLs"),
+        ("rstp://me:secret@127.0.0.1/cam --box 1,1,30,30", "must start with"),
     ],
 )
 def test_bad_input_is_explained_and_destroys_nothing(run, photo, tmp_path, arguments, message):

@@ -22,7 +22,7 @@ from cac_edge.training.sources import Data, open_pairs
 from cac_edge.training.tasks.base import Task, count_error
 
 MOST_EXAMPLES = 5
-STYLE = replace(BUSY, other_height=0.25)
+STYLE = replace(BUSY, other_height=0.16)
 LEAST_REPEATS = 3
 
 
