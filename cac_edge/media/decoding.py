@@ -21,6 +21,9 @@ from cac_edge.media.images import check_pixels, to_8_bit
 EARLY_END_SECONDS = 0.3
 NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 MAX_LIVE_FPS = 500  # Above this, FFmpeg's guess is the rate of the stream's clock.
+# Before release 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+_LENIENT = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+open_container: Callable[..., InputContainer] = partial(av.open, mode="r", **_LENIENT)
 
 
 class Decoder:

@@ -19,7 +19,7 @@ import av
 
 from cac_edge.errors import InputError
 from cac_edge.media.address import Address
-from cac_edge.media.decoding import Decoder
+from cac_edge.media.decoding import Decoder, open_container
 from cac_edge.media.feed import OPEN_SECONDS, SILENCE_SECONDS, Feed, Lost, Picture, Request
 from cac_edge.media.pipeline import arguments, reads_file, reads_server
 from cac_edge.media.redaction import scrub
@@ -45,11 +45,10 @@ def connect(address: Address, request: Request) -> Iterator[Feed]:
         child = _Child(address.text, request)
         stack.callback(child.close)
         try:
-            container = av.open(
+            container = open_container(
                 f"pipe:{child.video}",
                 format="matroska",
                 options={"protocol_whitelist": "pipe", "probesize": "32"},
-                metadata_errors="replace",
             )
         except av.FFmpegError:
             raise Lost(child.failure() or "the pipeline gave no video") from None

@@ -19,7 +19,7 @@ import av.logging
 from av.container import InputContainer
 
 from cac_edge.media.address import Address
-from cac_edge.media.decoding import Decoder
+from cac_edge.media.decoding import Decoder, open_container
 from cac_edge.media.feed import OPEN_SECONDS, SILENCE_SECONDS, Feed, Lost, Picture, Request
 
 # PyAV's own read timeout takes the GIL at every read from the socket, so a busy consumer would
@@ -81,7 +81,7 @@ def connect(address: Address, request: Request) -> Iterator[Feed]:
 
 @contextmanager
 def _open(url: str, request: Request) -> Iterator[InputContainer]:
-    opened = partial(av.open, mode="r", timeout=(OPEN_SECONDS, None), metadata_errors="replace")
+    opened = partial(open_container, timeout=(OPEN_SECONDS, None))
     options = OPTIONS[url[:4]]
     with opened(url, options=options) as container:
         if "mp4" not in container.format.name or not _is_finite(container):

@@ -9,7 +9,7 @@ import cv2  # noqa: F401  Before av, or cv2.imshow hangs.
 import av
 
 from cac_edge.errors import InputError
-from cac_edge.media.decoding import Decoder
+from cac_edge.media.decoding import Decoder, open_container
 from cac_edge.media.feed import Problems, Request
 from cac_edge.media.sources import Frame, Source
 
@@ -22,9 +22,7 @@ class VideoFile(Source):
     def __init__(self, path: Path, fps: float) -> None:
         try:
             # A playlist in disguise must not make FFmpeg open the network.
-            container = av.open(
-                f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace"
-            )
+            container = open_container(f"file:{path}", options={"protocol_whitelist": "file"})
         except av.InvalidDataError as error:
             raise InputError(
                 f"cannot read {path}: it is not a video or an image, or its index is missing "

@@ -29,7 +29,7 @@ class VideoWriter:
     def write(self, image: np.ndarray, time: float) -> None:
         try:
             stream = self._stream = self._stream or self._open(*image.shape[1::-1])
-            size = (stream.width, stream.height)
+            size = (stream.codec_context.width, stream.codec_context.height)
             # OpenCV converts several times faster than FFmpeg's scaler.
             even = image if image.shape[1::-1] == size else cv2.resize(image, size)
             planes = np.asarray(cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420), np.uint8)
@@ -56,7 +56,8 @@ class VideoWriter:
             "libx264", self._rate, options={"preset": "veryfast", "crf": "21"}
         )
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = width + width % 2, height + height % 2
-        stream.codec_context.time_base = TIME_BASE
-        stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts; HD would imply BT.709.
+        codec = stream.codec_context
+        codec.width, codec.height = width + width % 2, height + height % 2
+        codec.time_base = TIME_BASE
+        codec.colorspace = 6  # BT.601, as OpenCV converts; HD would imply BT.709.
         return stream

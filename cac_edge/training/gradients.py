@@ -27,9 +27,9 @@ class Gradients:
         return self._losses
 
     def _compute(self, batch: Any) -> dict[str, Tensor]:
-        on_gpu = self._device == "cuda"
+        half = self._device == "cuda" or self._task.recipe.bfloat16
         self._network.zero_grad()
-        with torch.autocast(self._device, torch.bfloat16, on_gpu, cache_enabled=False):
+        with torch.autocast(self._device, torch.bfloat16, half, cache_enabled=False):
             losses = self._task.losses(self._network, batch)
         torch.stack(list(losses.values())).sum().backward()
         return {name: loss.detach() for name, loss in losses.items()}

@@ -31,6 +31,7 @@ class Recipe:
     seed: int = 0
     pairs: int = 4  # Pairs of scenes in a batch.
     replays: int = 1  # Steps per new batch, for a GPU that outruns the cores that make them.
+    bfloat16: bool = False  # On a CPU too, which is faster only with AVX512-BF16 or AMX.
     scene_side: int = 192
     real_share: float = 0.2
     variety: float = 0  # Up to 1: how often labelled photos get new light, scale and ground.

@@ -25,6 +25,12 @@ def test_every_frame_comes_in_order_with_its_own_time(tmp_path):
     assert source.problems == []
 
 
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write(tmp_path / "old.mkv", [0, 0.04])
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert len(list(open_source(path).frames)) == 2
+
+
 def test_time_keeps_rising_when_timestamps_restart(tmp_path):
     part = write(tmp_path / "part.ts", np.arange(10) / 25).read_bytes()
     (tmp_path / "joined.ts").write_bytes(part * 2)
