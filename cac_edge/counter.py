@@ -177,6 +177,7 @@ class Counter:
             for exemplars in wanted:
                 if exemplars not in self._embedded:
                     self._embedded[exemplars] = self._embedder(exemplars)
+                    exemplars.warn_of_disagreement()
             return [self._embedded[exemplars] for exemplars in wanted]
 
 

@@ -1,5 +1,6 @@
 """Examples of one target, kept as image crops so that any model can embed them."""
 
+import logging
 import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,9 +15,12 @@ from cac_edge.files import PathLike
 from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.scaling import resize
 
+log = logging.getLogger(__name__)
+
 FORMAT = Format("cac-edge exemplars", 2, InputError)
 DEFAULT_NAME = "object"
 MAX_EXAMPLES = 256
+MOST_SIZE_RATIO = 4  # One scale serves objects from half to twice the usual size.
 # A crop reaches this many object sizes from the example's centre, and keeps this many pixels
 # per object at most: room for models that look further or closer than today's.
 CONTEXT_SIZES = 3.5
@@ -62,6 +66,17 @@ class Exemplars:
         for example in self.examples:
             boxes.setdefault(example.origin, []).append(example.box / example.scale)
         return {origin: mean_size(np.array(each)) for origin, each in boxes.items()}
+
+    def warn_of_disagreement(self) -> None:
+        usual = self.sizes_by_origin
+        sizes = [mean_size(e.box[None] / e.scale) / usual[e.origin] for e in self.examples]
+        if (ratio := max(sizes) / min(sizes)) > MOST_SIZE_RATIO:
+            log.warning(
+                "one example of %r is %.0f times as large as another, so objects may be missed; "
+                "check the boxes, or make a target of each size",
+                self.name,
+                ratio,
+            )
 
     def __len__(self) -> int:
         return len(self.examples)

@@ -8,6 +8,7 @@ from cac_edge.tracking.camera import Camera
 GAP_SECONDS = 1.5  # After a longer gap between frames, nothing is assumed to be where it was.
 PASS_SECONDS = 1  # About how long a flight has a place in view.
 MAP_REACH_SIZES = 0.7
+DOUBLE_SECONDS = 0.15
 MOST_TARGETS = 256
 
 
@@ -46,7 +47,7 @@ class Census:
         tracks.weigh(self.tracks, hit, clearly * (hit | self.camera.registered), step)
         if joined:
             self._merge_pieces()
-        self._meet_the_map(hit, step)
+        self._meet_the_map(hit | joined, step)
         tracks.judge(self.tracks, gap, self.camera.registered)
         self._book(self.tracks, 1)
         return np.asarray(self.tracks["id"][places])
@@ -134,7 +135,7 @@ class Census:
         self.tracks = np.concatenate([self.tracks, new], dtype=new.dtype)
         self._next_id += len(new)
 
-    def _meet_the_map(self, hit: np.ndarray, step: float) -> None:
+    def _meet_the_map(self, asks: np.ndarray, step: float) -> None:
         """A track that lies on an object seen before it began is that object."""
         ground = self.camera.ground
         views = [index for index in ground.near if len(ground.views[index].objects)]
@@ -142,7 +143,7 @@ class Census:
             return
         left, owners, points = self._gather(views)
         self._book(left, -1)
-        asking = np.flatnonzero(hit & ~tracks.is_moving(self.tracks))
+        asking = np.flatnonzero(asks & ~tracks.is_moving(self.tracks))
         in_view = self.in_view(points)
         rows, columns = self._same(self.tracks[asking], left, points, in_view)
         self.tracks[asking[rows]] = tracks.merge(self.tracks[asking[rows]], left[columns])
@@ -184,8 +185,11 @@ class Census:
         later: np.ndarray, earlier: np.ndarray, points: np.ndarray, in_view: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         reach = MAP_REACH_SIZES * tracks.sizes(later)
-        rows, columns, distances = matching.near_pairs(later["position"], points, reach)
+        rows, columns, distances = matching.near_pairs(tracks.places(later), points, reach)
         usable = later["born"][rows] > earlier["last"][columns]
+        # Or the map has it twice, and this is the entry that nothing in view answers to.
+        missed = (earlier["unseen"] > DOUBLE_SECONDS) & np.isfinite(earlier["last"])
+        usable |= missed[columns] & (distances < 0.5 * reach[rows])
         usable &= later["label"][rows] == earlier["label"][columns]
         # One that should be out of view is more likely a new object's neighbour.
         usable &= in_view[columns] | (distances < 0.4 * reach[rows])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from cac_edge.tracking import motion
+from cac_edge.tracking import motion, tracks
 
 NEW_VIEW_BELOW = 0.65  # The share of the frame that the likest view covers.
 LEAST_OVERLAP = 0.15
@@ -87,7 +87,7 @@ class Ground:
         """Copies of objects in the frame, each with its nearest view and its position there."""
         if not len(objects) or not (self.near or self._survey):
             return []
-        points = motion.project(to_sketch, objects["position"])
+        points = motion.project(to_sketch, tracks.places(objects))
         # With the way lost, a survey still owes them a mark: near where it was lost.
         among = np.array(self.near or [len(self.views) - 1])
         middles = motion.project(self.places[among], self.size[None] / 2)
@@ -95,6 +95,7 @@ class Ground:
         objects = objects.copy()
         back = np.linalg.inv(self.places[owners])
         objects["position"] = motion.project(back, points[:, None])[:, 0]
+        objects["to_place"] = 0
         objects["last"][not self.near] = np.inf
         return [(self.views[index], objects[owners == index]) for index in np.unique(owners)]
 

@@ -11,11 +11,13 @@ SURE_SCORE = 0.8  # One sighting is then enough.
 DARTING_SCORE = 0.6
 CONFIRM_SECONDS = 0.2
 SETTLE_SECONDS = 1.5  # An object seen for this long stays counted when it vanishes from view.
-COUNT_ABOVE, WITHDRAW_BELOW = 0.55, 0.5  # The share of its time in view in which it was seen.
+ARRIVE_SECONDS = 3  # Seen for this long in one visit, it counts whatever its earlier record.
+COUNT_ABOVE, WITHDRAW_BELOW = 0.42, 0.38  # The share of its time in view in which it was seen.
 SHOW_ABOVE, HIDE_BELOW = 0.6, 0.3  # The same, over the last `PRESENCE_SECONDS`.
 PRESENCE_SECONDS = 1.5
 HIDE_AFTER_SECONDS = 0.6
 FORGET_MOVING_SECONDS, FORGET_STILL_SECONDS = 1.5, 5
+PLACE_SECONDS = 1
 WANDER_SECONDS, MOVING_SIZES = 2, 0.6
 REACH_SIZES, MOST_REACH_SIZES = 0.45, 4
 EDGE_WEIGHT = 0.25  # An object cut by the frame's edge is easily mistaken and misplaced.
@@ -31,12 +33,15 @@ def table(rows: int, lines: int, zones: int) -> np.ndarray:
         ("score", np.float32),
         ("position", *pair),
         ("sides", *pair),
+        ("to_place", *pair),  # From there to its mean place on the ground,
+        ("placed", np.float32),  # and the seconds of sightings behind that.
         ("velocity", *pair),  # Over the ground.
         ("drift", *pair),  # Across the frame.
         ("wander", *pair),  # How far it has lately moved over the ground.
         ("hits", np.int32),
         ("seen", np.float32),  # Seconds,
         ("watched", np.float32),  # out of these in view.
+        ("visit", np.float32),  # Seconds seen since it last came into view.
         ("overlooked", np.float32),  # Seconds that earlier passes had its place in view.
         ("unseen", np.float32),  # Seconds since it was last seen.
         ("presence", np.float32),
@@ -62,6 +67,10 @@ def sizes(tracks: np.ndarray) -> np.ndarray:
 
 def is_moving(tracks: np.ndarray) -> np.ndarray:
     return np.hypot(*tracks["wander"].T) > MOVING_SIZES * sizes(tracks)
+
+
+def places(tracks: np.ndarray) -> np.ndarray:
+    return tracks["position"] + tracks["to_place"]
 
 
 def as_last_seen(tracks: np.ndarray) -> np.ndarray:
@@ -127,6 +136,7 @@ def correct(
     believed = ((moved * foreseen).sum(axis=1) / (moved**2).sum(axis=1).clip(1e-6) * 1.5).clip(0, 1)
     fading = np.where(whole, np.exp(-step / WANDER_SECONDS), 1)[:, None]
     tracks["wander"] = tracks["wander"] * fading + moved * (believed * whole)[:, None]
+    _place(tracks, found["position"] - position, carried - position, whole, step)
     tracks["velocity"] = (guess - carried) / step + turn * miss / waited
     tracks["drift"] = tracks["velocity"] + (carried - tracks["position"]) / step
     tracks["position"] = position
@@ -139,6 +149,18 @@ def correct(
     return tracks
 
 
+def _place(
+    tracks: np.ndarray, seen: np.ndarray, carried: np.ndarray, whole: np.ndarray, step: float
+) -> None:
+    """Average the sightings, since the frame's edge drags an object's centre along with it."""
+    weight = step * np.where(whole, 1, EDGE_WEIGHT**2)
+    tracks["placed"] = (tracks["placed"] + weight).clip(max=np.maximum(PLACE_SECONDS, weight))
+    before = carried + tracks["to_place"]
+    mean = before + (seen - before) * (weight / tracks["placed"])[:, None]
+    stayed = ~is_moving(tracks) & (np.hypot(*mean.T) < sizes(tracks))
+    tracks["to_place"], tracks["placed"] = mean * stayed[:, None], tracks["placed"] * stayed
+
+
 def weigh(tracks: np.ndarray, hit: np.ndarray, clearly: np.ndarray, step: float) -> None:
     """Add one frame's evidence, as far as each track is `clearly` in view, from 0 to 1.
 
@@ -148,6 +170,7 @@ def weigh(tracks: np.ndarray, hit: np.ndarray, clearly: np.ndarray, step: float)
     weight = look * np.where(hit, np.maximum(clearly, EDGE_WEIGHT), clearly * ~is_moving(tracks))
     tracks["hits"] += hit
     tracks["seen"] += hit * weight
+    tracks["visit"] += hit * weight
     tracks["watched"] += weight
     tracks["unseen"] = np.where(hit, 0, tracks["unseen"] + look)
     rate = weight / tracks["watched"].clip(1e-6, PRESENCE_SECONDS)
@@ -169,7 +192,8 @@ def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
     confirmed |= ((tracks["score"] >= SURE_SCORE) & registered) | first_frame
     settled = tracks["seen"] >= SETTLE_SECONDS
     stays = tracks["counted"] & (settled | (share >= WITHDRAW_BELOW))
-    tracks["counted"] = stays | (confirmed & (share >= COUNT_ABOVE)) | (settled & lately)
+    arrived = lately & (tracks["visit"] >= ARRIVE_SECONDS)
+    tracks["counted"] = stays | (confirmed & (share >= COUNT_ABOVE)) | arrived
     gone = tracks["unseen"] > HIDE_AFTER_SECONDS
     tracks["presence"][gone] = tracks["presence"][gone].clip(max=SHOW_ABOVE - 0.05)
     stays = tracks["shown"] & ~gone & (tracks["presence"] > HIDE_BELOW)
