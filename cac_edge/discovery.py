@@ -14,10 +14,9 @@ STEP = 0.75  # Octaves between the sizes that are tried.
 LEAST_SIZE = 7  # Pixels.
 FEWEST_ACROSS, MOST_ACROSS = 3.5, 150  # How many objects would span the image.
 WINDOW_SIZES = 36  # Small sizes are tried on a window that is this many objects across.
-FAINT = 0.3
-CANDIDATES, PROPOSALS, EXAMPLES = 3, 10, 3
+FAINT = 0.18
+CANDIDATES, PROPOSALS, EXAMPLES = 4, 10, 3
 LEAST_REPEATS = 2
-SIZE_POWER = 0.5  # Fine texture repeats more than the objects that it is on, so size counts too.
 
 
 def discover(backend: Backend, embedder: Embedder, frame: np.ndarray) -> Exemplars | None:
@@ -56,7 +55,8 @@ def _fit(sighting: Sighting) -> np.ndarray:
 
 
 def _merit(sighting: Sighting) -> float:
-    return float(_fit(sighting).sum() * sighting.size**SIZE_POWER)
+    """Fine texture repeats more than the objects that it is on, so size counts too."""
+    return float(_fit(sighting).sum() * sighting.size)
 
 
 def _alike(embedder: Embedder, frame: np.ndarray, sighting: Sighting) -> Exemplars | None:

@@ -10,11 +10,11 @@ from cac_edge.looking import Sighting
 
 # Sizes are in octaves from the examples'. Whole steps keep a stream's frames to a few shapes.
 STEP = 0.25
-SEARCH_REACH = 1.75
+SEARCH_REACH = 1.5
 FOLLOW_REACH = 3
 TOLERANCE = 0.2  # Boxes this near the size that was asked for say that it is right.
-GAIN = 1.5  # Boxes understate a wrong size, since the network expects the right one.
-FAINT, PRESENT, SURE = 0.3, 0.5, 0.65  # Scores.
+FAINT, PRESENT, SURE = 0.2, 0.5, 0.65  # Scores.
+HAZY, CLEAR = 0.42, 0.57  # Values of `clarity`.
 RETRY_SECONDS = 1
 LOST_SECONDS = 5
 FOLLOW_SECONDS = 1.5
@@ -42,33 +42,31 @@ def size_error(sighting: Sighting) -> float:
     return float(weights @ octaves / (weights.sum() + 1e-4))
 
 
+def clarity(sighting: Sighting) -> float:
+    """The mean score, by weight. At a wrong size, parts and groups add many middling ones."""
+    above = (sighting.peaks.scores - FAINT).clip(0)
+    return float(FAINT + above @ above / (above.sum() + 0.1))
+
+
 def search(first: Sighting, look: Callable[[float], Sighting], least: float) -> float:
     """The octaves from `first` at which objects show best. `look` takes `least` or more."""
+    if clarity(first) >= CLEAR and abs(size_error(first)) < TOLERANCE:
+        return 0
     tried = {0.0: first}
 
-    def visit(level: float) -> float:
-        level = float(np.clip(round(level / STEP) * STEP, least, SEARCH_REACH))
+    def merit(level: float) -> float:
         if level not in tried:
             tried[level] = look(level)
-        return level
+        # Shrinking a frame too far leaves only the clearest objects, so that costs more.
+        return clarity(tried[level]) - 0.03 * abs(level) - 0.05 * level
 
-    def merit(level: float) -> float:
-        sighting = tried[level]
-        return confidence(sighting) - 0.15 * abs(size_error(sighting)) - 0.03 * abs(level)
-
-    def settle(level: float) -> float:
-        """Go where the boxes point, for as long as they point anywhere."""
-        for _ in range(3):
-            error = size_error(tried[level])
-            if abs(error) < TOLERANCE or confidence(tried[level]) < FAINT + 0.05:
-                break
-            level = visit(level + GAIN * error)
-        return max(tried, key=merit)
-
-    best = settle(0.0)
-    if confidence(tried[best]) < SURE:
-        best = settle(max(visit(1), visit(-1), key=merit))
-    return best if confidence(tried[best]) >= PRESENT else 0
+    best = max([0.0, 1.0], key=merit)
+    if clarity(tried[best]) < PRESENT and least <= -1:  # Smaller objects cost more to look for.
+        best = max([best, -1.0], key=merit)
+    for _ in range(3):
+        near = [level for level in (best - 0.5, best + 0.5) if least <= level <= SEARCH_REACH]
+        best = max([best, *near], key=merit)
+    return best if clarity(tried[best]) >= HAZY else 0
 
 
 class Zoom:
