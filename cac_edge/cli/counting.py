@@ -1,6 +1,7 @@
 """The commands that count: demo, count and embed."""
 
 import shlex
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,6 +36,7 @@ from cac_edge.media.sources import (
 )
 from cac_edge.model_file import Model
 from cac_edge.outputs.annotated import COPY_MARK, Annotator, destinations
+from cac_edge.outputs.mqtt import MqttSink
 from cac_edge.outputs.records import STANDARD_OUTPUT, Csv, JsonLines
 from cac_edge.outputs.survey import SurveyWriter, survey_files
 
@@ -93,6 +95,14 @@ def count(
         Path | None,
         typer.Option(help="Write an annotated picture or video; a folder for several inputs."),
     ] = None,
+    mqtt: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="CAC_EDGE_MQTT",
+            help="Publish counts and crossings to mqtt[s]://USER:PASSWORD@HOST/PREFIX.",
+        ),
+    ] = None,
     threshold: ThresholdOption = None,
     method: MethodOption = None,
     model: ModelOption = "edge",
@@ -142,7 +152,10 @@ def count(
         sinks.append(SurveyWriter(surveyed[0], surveyed[1], options["tally"]))
     else:
         options |= {"lines": lines, "zones": zones}
-    with Counter(loaded, backend) as counter:
+    with ExitStack() as stack:
+        if publisher := MqttSink(mqtt) if mqtt else None:
+            sinks.append(stack.enter_context(closing(publisher)))
+        counter = stack.enter_context(Counter(loaded, backend))
         wanted: list[Exemplars] | Exemplars | None = list(targets.values()) or None
         if survey and not wanted and counter.finds_points:  # Every clip must count the same thing.
             wanted = counter.discover(first_frame(files[0]))
@@ -151,6 +164,8 @@ def count(
         complete = count_files(
             lambda f: counter.stream(f, wanted, **options), files, sinks, summaries
         )
+    if publisher:
+        publisher.check()
     if not complete:
         raise typer.Exit(1)
 

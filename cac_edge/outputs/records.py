@@ -71,9 +71,9 @@ class JsonLines(_Lines):
             "labels": result.labels.tolist(),
         }
         if self._over_time and result.has_points:
-            record |= _described(tick.overall) | {
+            record |= described(tick.overall) | {
                 "ids": tick.steady_ids.tolist(),
-                "targets": {name: _described(each) for name, each in tick.targets.items()},
+                "targets": {name: described(each) for name, each in tick.targets.items()},
                 "registered": tick.registered,
             }
         if tick.age is not None:
@@ -103,7 +103,7 @@ def looks_like_formula(text: str) -> bool:
     return text.lstrip().startswith(tuple("=+-@"))
 
 
-def _described(figures: Figures) -> dict[str, object]:
+def described(figures: Figures) -> dict[str, object]:
     lines = {name: ways._asdict() for name, ways in figures.lines.items()}
     return figures._asdict() | {"lines": lines}
 
