@@ -1,15 +1,15 @@
 """The commands that count: demo, count and embed."""
 
 import shlex
-from contextlib import ExitStack, closing
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from cac_edge import Counter, Exemplars, InputError, Line, Tally
-from cac_edge.cli.job import Sink, count_files
+from cac_edge import Counter, Exemplars, InputError, Line
+from cac_edge.cli.job import Sink, count_files, count_here
 from cac_edge.cli.options import (
     BackendOption,
     BoxOption,
@@ -22,6 +22,8 @@ from cac_edge.cli.options import (
     parse_zone,
 )
 from cac_edge.cli.terminal import printable
+from cac_edge.cluster.driver import on_cluster, only_files
+from cac_edge.cluster.job import Job
 from cac_edge.demo import Belt
 from cac_edge.detection import Settings
 from cac_edge.exemplars import DEFAULT_NAME
@@ -36,9 +38,9 @@ from cac_edge.media.sources import (
 )
 from cac_edge.model_file import Model
 from cac_edge.outputs.annotated import COPY_MARK, Annotator, destinations
-from cac_edge.outputs.mqtt import MqttSink
+from cac_edge.outputs.mqtt import publishing
 from cac_edge.outputs.records import STANDARD_OUTPUT, Csv, JsonLines
-from cac_edge.outputs.survey import SurveyWriter, survey_files
+from cac_edge.outputs.survey import survey_files
 
 NameOption = Annotated[str, typer.Option(help="What to call the target of the boxes.")]
 
@@ -103,6 +105,16 @@ def count(
             help="Publish counts and crossings to mqtt[s]://USER:PASSWORD@HOST/PREFIX.",
         ),
     ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Spread the files over the Ray cluster at HOST:PORT, or auto."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, help="The most workers for --ray. Default: one a GPU, or else a core."),
+    ] = None,
     threshold: ThresholdOption = None,
     method: MethodOption = None,
     model: ModelOption = "edge",
@@ -114,8 +126,17 @@ def count(
         raise InputError("--reference and --name go with --box; an exemplar file has its own")
     if jsonl == csv == STANDARD_OUTPUT:
         raise InputError("only one of --jsonl and --csv can go to standard output")
+    if ray is None and workers:
+        raise InputError("--workers goes with --ray")
+    if ray is not None and survey:
+        raise InputError("--survey joins the sources one after another, so --ray cannot share it")
+    if ray is not None and mqtt:
+        raise InputError(
+            "--ray cannot go with --mqtt or CAC_EDGE_MQTT: a rerun would repeat every crossing"
+        )
     lines, zones = [*map(parse_line, line or [])], [*map(parse_zone, zone or [])]
     files = list_sources(sources, skip_mark=COPY_MARK, as_frames=fps is not None)
+    spread = only_files(files) if ray is not None else []
     only_photos = all(map(is_image, files))
     if lines and only_photos:
         raise InputError("a line needs video; --fps takes a folder as the frames of one")
@@ -140,32 +161,24 @@ def count(
     for each in sets:
         targets[each.name] = targets[each.name] + each if each.name in targets else each
 
-    sinks: list[Sink] = [Annotator(places)] if save else []
     over_time = bool(zones or survey) or not only_photos
-    sinks += [kind(path, over_time) for kind, path in ((JsonLines, jsonl), (Csv, csv)) if path]
+    sinks: list[Sink] = [
+        kind(path, over_time) for kind, path in ((JsonLines, jsonl), (Csv, csv)) if path
+    ]
     summaries = STANDARD_OUTPUT not in (jsonl, csv)
     # With no points to mark, a picture shows the model's map instead.
     settings = Settings(threshold, method, heatmap=bool(save) and not loaded.spec.finds_points)
-    options: dict[str, Any] = vars(settings) | {"fps": fps or DEFAULT_FPS}
-    if surveyed:
-        options["tally"] = Tally(lines, zones, survey=True)
-        sinks.append(SurveyWriter(surveyed[0], surveyed[1], options["tally"]))
+    job = Job(
+        loaded, backend, [*targets.values()] or None, settings, fps or DEFAULT_FPS, lines, zones
+    )
+    if ray is not None:
+        with on_cluster(ray, job, spread, places, workers) as play:
+            complete = count_files(lambda file: nullcontext(play(file)), spread, sinks, summaries)
     else:
-        options |= {"lines": lines, "zones": zones}
-    with ExitStack() as stack:
-        if publisher := MqttSink(mqtt) if mqtt else None:
-            sinks.append(stack.enter_context(closing(publisher)))
-        counter = stack.enter_context(Counter(loaded, backend))
-        wanted: list[Exemplars] | Exemplars | None = list(targets.values()) or None
-        if survey and not wanted and counter.finds_points:  # Every clip must count the same thing.
-            wanted = counter.discover(first_frame(files[0]))
-        counter.stream([], wanted, **options).close()  # One error, not one a file.
-        counter.warmup()
-        complete = count_files(
-            lambda f: counter.stream(f, wanted, **options), files, sinks, summaries
-        )
-    if publisher:
-        publisher.check()
+        sinks = [Annotator(places), *sinks] if save else sinks
+        with publishing(mqtt) if mqtt else nullcontext() as publisher:
+            sinks += [publisher] if publisher else []
+            complete = count_here(job, files, sinks, summaries, surveyed)
     if not complete:
         raise typer.Exit(1)
 

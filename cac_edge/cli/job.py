@@ -2,19 +2,38 @@
 
 import collections
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from rich.progress import Progress
 
-from cac_edge import InputError, Stream, Tick
+from cac_edge import Counter, InputError, Tally, Tick
 from cac_edge.cli.terminal import printable, progress_bars
+from cac_edge.cluster.job import Job
 from cac_edge.media.address import Address
-from cac_edge.media.sources import is_image
+from cac_edge.media.sources import first_frame, is_image
+from cac_edge.outputs.survey import SurveyWriter
 
 log = logging.getLogger(__name__)
+
+File = TypeVar("File", bound=Path | Address)
+
+
+class Ticks(Protocol):
+    """A `Stream`, or the playback of one that ran on a cluster."""
+
+    tally: Tally
+
+    @property
+    def length(self) -> int | None: ...
+
+    @property
+    def fps(self) -> float: ...
+
+    def __iter__(self) -> Iterator[Tick]: ...
 
 
 class Sink(Protocol):
@@ -25,9 +44,28 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-def count_files(
-    open_stream: Callable[[Path | Address], Stream],
+def count_here(
+    job: Job,
     files: Sequence[Path | Address],
+    sinks: Sequence[Sink],
+    summaries: bool,
+    surveyed: Sequence[Path] = (),
+) -> bool:
+    """`count_files` in this process. With the files of a survey, all sources join in one total."""
+    tally = Tally(job.lines, job.zones, survey=True) if surveyed else None
+    if tally:
+        sinks = [*sinks, SurveyWriter(surveyed[0], surveyed[1], tally)]
+    with Counter(job.model, job.backend) as counter:
+        if tally and not job.targets and counter.finds_points:  # Every clip counts the same thing.
+            found = counter.discover(first_frame(files[0]))
+            job = replace(job, targets=[found] if found else None)
+        job.prepare(counter, tally)
+        return count_files(lambda file: job.stream(counter, file, tally), files, sinks, summaries)
+
+
+def count_files(
+    open_stream: Callable[[File], AbstractContextManager[Ticks]],
+    files: Sequence[File],
     sinks: Sequence[Sink],
     summaries: bool,
 ) -> bool:
@@ -52,7 +90,7 @@ def count_files(
 
 
 def _count_file(
-    file: Path | Address, stream: Stream, sinks: Sequence[Sink], bars: Progress, summary: bool
+    file: Path | Address, stream: Ticks, sinks: Sequence[Sink], bars: Progress, summary: bool
 ) -> None:
     seen: dict[str, set[int]] = collections.defaultdict(set)
     name = printable(file.name if isinstance(file, Path) else file)

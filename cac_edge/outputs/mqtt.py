@@ -5,6 +5,8 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -129,8 +131,8 @@ class Mqtt:
 class MqttSink:
     """For one source after another. Files share a name, lest an archive fill the broker."""
 
-    def __init__(self, url: str) -> None:
-        self._mqtt = Mqtt(url)
+    def __init__(self, mqtt: Mqtt) -> None:
+        self._mqtt = mqtt
         self._names: dict[Address, str] = {}
         self._camera = FILES
 
@@ -145,14 +147,19 @@ class MqttSink:
     def close(self) -> None:
         self._mqtt.close()
 
-    def check(self) -> None:
-        if self._mqtt.refused:
-            raise OutputError(f"the counts were not published: {self._mqtt.problem}")
-
     def _name(self, address: Address) -> str:
         taken = address.stem in (FILES, *self._names.values())
         name = f"{address.stem}_{len(self._names) + 1}" if taken else address.stem
         return self._names.setdefault(address, name)
+
+
+@contextmanager
+def publishing(url: str) -> Iterator[MqttSink]:
+    """A job whose login or certificate was still refused at its end has failed."""
+    with Mqtt(url) as mqtt:
+        yield MqttSink(mqtt)
+    if mqtt.refused:
+        raise OutputError(f"the counts were not published: {mqtt.problem}")
 
 
 def _figures(tick: Tick) -> dict[str, object]:

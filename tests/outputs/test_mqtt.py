@@ -238,7 +238,7 @@ def test_tls_needs_a_trusted_certificate_for_the_right_host(tmp_path, monkeypatc
 
 @needs_mosquitto
 def test_live_sources_get_names_of_their_own_without_secrets(broker):
-    heard, sink = broker.listen(), MqttSink(broker.url)
+    heard, sink = broker.listen(), MqttSink(Mqtt(broker.url))
     for channel in (1, 2):
         sink.start(Address("url", f"rtsp://me:hunter2@127.0.0.1/cam?channel={channel}"), 25)
         sink.write(tick(count=channel))

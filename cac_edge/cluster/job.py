@@ -1,0 +1,49 @@
+"""What every file of a job is counted with, on a cluster or in one process."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+import cac_edge
+from cac_edge.counter import Counter
+from cac_edge.detection import Settings
+from cac_edge.exemplars import Exemplars
+from cac_edge.media.sources import SourceLike
+from cac_edge.model_file import Model
+from cac_edge.stream import Stream
+from cac_edge.tracking.regions import Line, Zone
+from cac_edge.tracking.tally import Tally
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    backend: str
+    targets: list[Exemplars] | None
+    settings: Settings
+    fps: float
+    lines: list[Line]
+    zones: list[Zone]
+    release: str = field(default_factory=lambda: cac_edge.__version__)
+
+    def stream(self, counter: Counter, source: SourceLike, tally: Tally | None = None) -> Stream:
+        """A `tally` brings its own lines and zones."""
+        regions = {"tally": tally} if tally else {"lines": self.lines, "zones": self.zones}
+        return counter.stream(source, self.targets, fps=self.fps, **vars(self.settings) | regions)
+
+    def prepare(self, counter: Counter, tally: Tally | None = None) -> None:
+        """Start the backend. Settings that the model refuses are one error, not one a file."""
+        self.stream(counter, [], tally).close()
+        counter.warmup()
+
+    def key(self) -> str:
+        """Changes with anything that could change a count."""
+        parts = asdict(self)
+        del parts["settings"]["heatmap"]  # It is only drawn.
+        return hashlib.sha256(json.dumps(parts, default=_digest).encode()).hexdigest()[:24]
+
+
+def _digest(value: np.ndarray | np.generic) -> object:
+    return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
