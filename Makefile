@@ -2,10 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo serve test lint bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/cac-edge demo
+
+serve: $(VENV)/.has-web
+	test -f cac-edge-demo/belt.mp4 || $(BIN)/cac-edge demo
+	$(BIN)/cac-edge serve cac-edge-demo/belt.mp4 --config cac-edge-demo/setup.yaml
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest
@@ -28,6 +32,6 @@ $(VENV)/.has-base: pyproject.toml | $(BIN)/pip
 		$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
-$(VENV)/.has-test $(VENV)/.has-bench: $(VENV)/.has-%: $(VENV)/.has-base
+$(VENV)/.has-test $(VENV)/.has-bench $(VENV)/.has-web: $(VENV)/.has-%: $(VENV)/.has-base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

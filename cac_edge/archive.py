@@ -1,5 +1,6 @@
 """The container of model and exemplar files: NumPy arrays and a versioned JSON header, zipped."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -24,19 +25,29 @@ class Format:
     error: type[Error]
 
     def write(self, path: PathLike, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        header = {"format": self.name, "version": self.version, **header}
-        with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        with replacing(path) as draft:
+            draft.write_bytes(self.pack(header, arrays))
+
+    def pack(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> bytes:
+        header, content = {"format": self.name, "version": self.version, **header}, io.BytesIO()
+        with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             with archive.open(HEADER, "w") as member:
                 member.write(json.dumps(header, indent=1).encode())
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w") as member:
                     np.save(member, array, allow_pickle=False)
+        return content.getvalue()
 
     @contextmanager
-    def read(self, path: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-        """Yield the header and arrays. What the block finds wrong with them counts as damage."""
+    def read(
+        self, path: PathLike, content: bytes | None = None
+    ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+        """Yield the header and arrays. What the block finds wrong with them counts as damage.
+
+        With `content`, the path only names it in errors.
+        """
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError("it unpacks to more than 1 GiB")
                 header = json.loads(archive.read(HEADER))

@@ -1,5 +1,7 @@
 """Boxes are rows of (x1, y1, x2, y2) in pixels, with (0, 0) at the image's top left corner."""
 
+import re
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -44,3 +46,19 @@ def mean_size(boxes: np.ndarray) -> float:
 
 def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
+def parse_box(text: str) -> list[float]:
+    """Four numbers as people type or paste them: 1,2,3,4 or (1, 2, 3, 4) or 1;2;3;4."""
+    if len(numbers := typed_numbers(text)) != 4:
+        raise InputError(f"a box is four numbers, x1,y1,x2,y2, not {text!r}")
+    return numbers
+
+
+def typed_numbers(text: str) -> list[float]:
+    """None at all, if anything else is among them."""
+    bare = re.sub(r"[()\[\]]", " ", text).strip()
+    try:
+        return [float(part) for part in re.split(r"\s*[,;]\s*|\s+", bare)]
+    except ValueError:
+        return []

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cac_edge.archive import Format
 from cac_edge.boxes import check_boxes, mean_size
 from cac_edge.errors import InputError
-from cac_edge.files import PathLike
+from cac_edge.files import PathLike, replacing
 from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.scaling import resize
 
@@ -93,16 +93,21 @@ class Exemplars:
         return Exemplars(self.examples + other.examples, name)
 
     def save(self, path: PathLike) -> None:
+        with replacing(path) as draft:
+            draft.write_bytes(bytes(self))
+
+    def __bytes__(self) -> bytes:
         places = [
             {"box": each.box.tolist(), "scale": each.scale, "origin": each.origin}
             for each in self.examples
         ]
         crops = {f"crops/{index}": example.crop for index, example in enumerate(self.examples)}
-        FORMAT.write(path, {"name": self.name, "examples": places}, crops)
+        return FORMAT.pack({"name": self.name, "examples": places}, crops)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Exemplars":
-        with FORMAT.read(path) as (header, arrays):
+    def load(cls, path: PathLike, content: bytes | None = None) -> "Exemplars":
+        """From a file, or from `content` that `bytes(exemplars)` gave and `path` only names."""
+        with FORMAT.read(path, content) as (header, arrays):
             examples = []
             for index, place in enumerate(header["examples"]):
                 crop, box = as_frame(arrays[f"crops/{index}"]), np.array(place["box"], float)

@@ -29,6 +29,7 @@ import av
 
 TOOLS = Path(__file__).parents[1] / ".venv/tools/bin"
 MEDIAMTX = shutil.which("mediamtx", path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 BITS = 12
 CLOCK = Fraction(1, 90_000)
 
@@ -40,6 +41,7 @@ def _needs(found: str | None, what: str) -> pytest.MarkDecorator:
 
 
 needs_mediamtx = _needs(MEDIAMTX, "mediamtx")
+needs_chromium = _needs(CHROMIUM, "Chromium")
 needs_gstreamer = _needs(shutil.which("gst-launch-1.0"), "GStreamer")
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import cac_edge
-from cac_edge.cli import counting, evaluation, machine, models, terminal
+from cac_edge.cli import counting, evaluation, machine, models, serving, terminal
 
 app = typer.Typer(
     help="Count any kind of object in photos and video from a few example boxes.",
@@ -21,6 +21,7 @@ for command in (
     counting.demo,
     counting.count,
     counting.embed,
+    serving.serve,
     machine.build,
     machine.doctor,
     models.train,

@@ -9,15 +9,18 @@ from typing import Annotated
 import typer
 
 from cac_edge import Counter, Exemplars, InputError, Line
+from cac_edge.boxes import parse_box
+from cac_edge.cli.configured import defaults_for
 from cac_edge.cli.job import Sink, count_files, count_here
 from cac_edge.cli.options import (
+    MODELS,
     BackendOption,
     BoxOption,
     MethodOption,
     ModelOption,
+    MqttOption,
     ThresholdOption,
     check_positive,
-    parse_box,
     parse_line,
     parse_zone,
 )
@@ -47,12 +50,12 @@ NameOption = Annotated[str, typer.Option(help="What to call the target of the bo
 
 def count(
     sources: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="SOURCE...",
             help="Images, videos, folders of them, a camera's number, URLs or GStreamer pipelines.",
         ),
-    ],
+    ] = None,
     box: BoxOption = None,
     reference: Annotated[
         str | None,
@@ -80,6 +83,15 @@ def count(
             help="Join the sources into one total; write their mosaic, and a CSV of its objects.",
         ),
     ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A set-up from `serve`: targets, lines, zones, a source."
+        ),
+    ] = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the set-up's cameras.")
+    ] = None,
     fps: Annotated[
         float | None,
         typer.Option(
@@ -97,14 +109,7 @@ def count(
         Path | None,
         typer.Option(help="Write an annotated picture or video; a folder for several inputs."),
     ] = None,
-    mqtt: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            envvar="CAC_EDGE_MQTT",
-            help="Publish counts and crossings to mqtt[s]://USER:PASSWORD@HOST/PREFIX.",
-        ),
-    ] = None,
+    mqtt: MqttOption = None,
     ray: Annotated[
         str | None,
         typer.Option(
@@ -117,10 +122,12 @@ def count(
     ] = None,
     threshold: ThresholdOption = None,
     method: MethodOption = None,
-    model: ModelOption = "edge",
+    model: Annotated[str | None, typer.Option(help=f"{MODELS} Default: edge.")] = None,
     backend: BackendOption = "auto",
 ) -> None:
     """Count in photos, videos and live streams. With no examples, count whatever repeats."""
+    given = defaults_for(config, camera, sources or [])
+    model = model or given.model
     loaded = Model.load(model)
     if (reference or name != DEFAULT_NAME) and not box:
         raise InputError("--reference and --name go with --box; an exemplar file has its own")
@@ -135,11 +142,14 @@ def count(
             "--ray cannot go with --mqtt or CAC_EDGE_MQTT: a rerun would repeat every crossing"
         )
     lines, zones = [*map(parse_line, line or [])], [*map(parse_zone, zone or [])]
-    files = list_sources(sources, skip_mark=COPY_MARK, as_frames=fps is not None)
+    files = list_sources(given.sources, skip_mark=COPY_MARK, as_frames=fps is not None)
     spread = only_files(files) if ray is not None else []
     only_photos = all(map(is_image, files))
     if lines and only_photos:
         raise InputError("a line needs video; --fps takes a folder as the frames of one")
+    size = None
+    if not (lines or zones):
+        lines, zones, size = [] if only_photos else given.lines, given.zones, given.size
     surveyed = survey_files(survey) if survey else []
     places = destinations(files, save) if save else {}
     records = [path for path in (jsonl, csv) if path and path != STANDARD_OUTPUT]
@@ -147,13 +157,14 @@ def count(
         *files,
         *(exemplars or []),
         Path(model),
+        config,
         *map(locate, [reference] if reference else []),
     ]
     check_outputs(
         [*records, *places.values(), *surveyed], [i for i in inputs if isinstance(i, Path)]
     )
 
-    sets = [Exemplars.load(path) for path in exemplars or []]
+    sets = [*given.exemplars, *map(Exemplars.load, exemplars or [])]
     if box:
         boxes = [parse_box(text) for text in box]
         sets.append(Exemplars.cut(first_frame(reference or files[0]), boxes, name))
@@ -167,10 +178,10 @@ def count(
     ]
     summaries = STANDARD_OUTPUT not in (jsonl, csv)
     # With no points to mark, a picture shows the model's map instead.
-    settings = Settings(threshold, method, heatmap=bool(save) and not loaded.spec.finds_points)
-    job = Job(
-        loaded, backend, [*targets.values()] or None, settings, fps or DEFAULT_FPS, lines, zones
-    )
+    heatmap = bool(save) and not loaded.spec.finds_points
+    settings = Settings(threshold or given.threshold, method, heatmap)
+    wanted = [*targets.values()] or None
+    job = Job(loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, size)
     if ray is not None:
         with on_cluster(ray, job, spread, places, workers) as play:
             complete = count_files(lambda file: nullcontext(play(file)), spread, sinks, summaries)

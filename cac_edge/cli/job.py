@@ -52,7 +52,7 @@ def count_here(
     surveyed: Sequence[Path] = (),
 ) -> bool:
     """`count_files` in this process. With the files of a survey, all sources join in one total."""
-    tally = Tally(job.lines, job.zones, survey=True) if surveyed else None
+    tally = job.tally(survey=True) if surveyed else None
     if tally:
         sinks = [*sinks, SurveyWriter(surveyed[0], surveyed[1], tally)]
     with Counter(job.model, job.backend) as counter:

@@ -1,11 +1,11 @@
 """Options that several commands share."""
 
 import math
-import re
 from typing import Annotated
 
 import typer
 
+from cac_edge.boxes import typed_numbers
 from cac_edge.detection import check_threshold
 from cac_edge.errors import InputError
 from cac_edge.model_file import Method
@@ -18,7 +18,8 @@ def check_positive(option: typer.CallbackParam, value: float | None) -> float | 
     return value
 
 
-ModelOption = Annotated[str, typer.Option(help="edge, edge-large, gmn, gcnet, or a model file.")]
+MODELS = "edge, edge-large, gmn, gcnet, or a model file."
+ModelOption = Annotated[str, typer.Option(help=MODELS)]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt, torch or onnxruntime.")]
 ThresholdOption = Annotated[
     float | None,
@@ -34,6 +35,14 @@ BoxOption = Annotated[
 MethodOption = Annotated[
     Method | None,
     typer.Option(help="Count the points (peaks) or sum a density map. Default: the model's."),
+]
+MqttOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="CAC_EDGE_MQTT",
+        help="Publish counts and crossings to mqtt[s]://USER:PASSWORD@HOST/PREFIX.",
+    ),
 ]
 SetOption = Annotated[
     list[str] | None,
@@ -53,16 +62,9 @@ ObjectSizeOption = Annotated[
 ]
 
 
-def parse_box(text: str) -> list[float]:
-    """Four numbers as people type or paste them: 1,2,3,4 or (1, 2, 3, 4) or 1;2;3;4."""
-    if len(numbers := _numbers(text)) != 4:
-        raise InputError(f"a box is four numbers, x1,y1,x2,y2, not {text!r}")
-    return numbers
-
-
 def parse_line(text: str) -> Line:
     name, _, rest = text.rpartition("=")
-    if len(numbers := _numbers(rest)) != 4:
+    if len(numbers := typed_numbers(rest)) != 4:
         raise InputError(f"a line is NAME=x1,y1,x2,y2, not {text!r}")
     x1, y1, x2, y2 = numbers
     return Line(name.strip() or "line", (x1, y1), (x2, y2))
@@ -70,15 +72,6 @@ def parse_line(text: str) -> Line:
 
 def parse_zone(text: str) -> Zone:
     name, _, rest = text.rpartition("=")
-    if len(numbers := _numbers(rest)) < 6 or len(numbers) % 2:
+    if len(numbers := typed_numbers(rest)) < 6 or len(numbers) % 2:
         raise InputError(f"a zone is NAME=x,y,x,y,x,y with three corners or more, not {text!r}")
     return Zone(name.strip() or "zone", list(zip(numbers[::2], numbers[1::2], strict=True)))
-
-
-def _numbers(text: str) -> list[float]:
-    """None at all, if anything else is among them."""
-    bare = re.sub(r"[()\[\]]", " ", text).strip()
-    try:
-        return [float(part) for part in re.split(r"\s*[,;]\s*|\s+", bare)]
-    except ValueError:
-        return []

@@ -26,12 +26,17 @@ class Job:
     fps: float
     lines: list[Line]
     zones: list[Zone]
+    size: tuple[int, int] | None = None  # Of the frame that those were drawn on.
     release: str = field(default_factory=lambda: cac_edge.__version__)
 
     def stream(self, counter: Counter, source: SourceLike, tally: Tally | None = None) -> Stream:
-        """A `tally` brings its own lines and zones."""
-        regions = {"tally": tally} if tally else {"lines": self.lines, "zones": self.zones}
-        return counter.stream(source, self.targets, fps=self.fps, **vars(self.settings) | regions)
+        tally = tally or (self.tally() if self.lines or self.zones else None)
+        return counter.stream(
+            source, self.targets, fps=self.fps, tally=tally, **vars(self.settings)
+        )
+
+    def tally(self, survey: bool = False) -> Tally:
+        return Tally(self.lines, self.zones, survey=survey, size=self.size)
 
     def prepare(self, counter: Counter, tally: Tally | None = None) -> None:
         """Start the backend. Settings that the model refuses are one error, not one a file."""

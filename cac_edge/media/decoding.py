@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator
-from fractions import Fraction
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import cv2  # Before av, or cv2.imshow hangs.
 import numpy as np
@@ -19,7 +18,7 @@ from cac_edge.media.images import check_pixels, to_8_bit
 
 # Containers' durations are loose by a frame or two.
 EARLY_END_SECONDS = 0.3
-NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
+NO_TIMESTAMPS = av.format.Flags.no_timestamps.value
 MAX_LIVE_FPS = 500  # Above this, FFmpeg's guess is the rate of the stream's clock.
 # Before release 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _LENIENT = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -124,10 +123,10 @@ class Decoder:
         """It may run on another thread after the container has closed, so it holds none of it."""
         stream = self._stream
         aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
-        return partial(_as_shown, frame, aspect or Fraction(1), self._name)
+        return partial(_as_shown, frame, float(aspect or 1), self._name)
 
 
-def _as_shown(frame: av.VideoFrame, aspect: Fraction, name: str) -> np.ndarray:
+def _as_shown(frame: av.VideoFrame, aspect: float, name: str) -> np.ndarray:
     width = round(frame.width * aspect)
     check_pixels(name, width, frame.height)
     if frame.format.name.startswith("gray1"):

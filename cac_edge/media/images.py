@@ -71,6 +71,8 @@ def _opened(path: PathLike) -> Iterator[ImageFile.ImageFile]:
         if Path(path).suffix.lower() in HEIC_SUFFIXES:
             import_extra("pillow_heif", "heic").register_heif_opener()
         with open(path, "rb") as file, Image.open(file) as image:
+            if image.format == "EPS":  # A program, which Pillow would hand to Ghostscript.
+                raise UnidentifiedImageError
             check_pixels(path, *image.size)
             yield image
     except InputError:

@@ -18,6 +18,7 @@ import av
 import av.logging
 from av.container import InputContainer
 
+from cac_edge.media import tls
 from cac_edge.media.address import Address
 from cac_edge.media.decoding import Decoder, open_container
 from cac_edge.media.feed import OPEN_SECONDS, SILENCE_SECONDS, Feed, Lost, Picture, Request
@@ -51,6 +52,7 @@ CAUSES: dict[type[Exception], str] = {
     TimeoutError: "the server stopped answering (timed out)",
     EOFError: "the server closed the connection",
 }
+UNTRUSTED = ", or its certificate is not trusted (SSL_CERT_FILE names those that are)"
 
 
 @contextmanager
@@ -75,14 +77,15 @@ def connect(address: Address, request: Request) -> Iterator[Feed]:
             cause = next(known, str(error.strerror))
             if error.errno == errno.EIO:  # All that FFmpeg says of these.
                 refused = "the host is unknown, or the server refused the stream"
+                refused += UNTRUSTED if url.partition(":")[0].endswith("s") else ""
                 cause = "the connection broke" if first else refused
     raise Lost(cause)  # Out here it is not chained to FFmpeg's error, which holds the URL.
 
 
 @contextmanager
 def _open(url: str, request: Request) -> Iterator[InputContainer]:
-    opened = partial(open_container, timeout=(OPEN_SECONDS, None))
-    options = OPTIONS[url[:4]]
+    opened = partial(open_container, timeout=(OPEN_SECONDS, None), **tls.playlist_arguments(url))
+    options = OPTIONS[url[:4]] | tls.ffmpeg_options()
     with opened(url, options=options) as container:
         if "mp4" not in container.format.name or not _is_finite(container):
             yield container

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from contextlib import closing
+from itertools import filterfalse
 from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
@@ -20,9 +21,8 @@ from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_frame, list_imag
 
 log = logging.getLogger(__name__)
 
-SourceLike = PathLike | int | Address | Iterable[ImageLike]
-
 DEFAULT_FPS = 25.0
+SURVEY_COLUMNS = ["id", "target", "x", "y", "score"]
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
     *(".wmv", ".flv", ".3gp", ".ogv", ".gif", ".h264", ".264", ".h265", ".hevc", ".mjpeg"),
@@ -98,8 +98,19 @@ class Source:
         self.frames.close()
 
 
+SourceLike = PathLike | int | Address | Source | Iterable[ImageLike]
+
+
 def is_image(source: Path | Address) -> bool:
     return isinstance(source, Path) and source.suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_survey(picture: Path) -> bool:
+    """Whether it is the mosaic of a survey, whose table lies beside it."""
+    if not (is_image(picture) and (table := picture.with_suffix(".csv")).is_file()):
+        return False
+    with table.open("rb") as file:
+        return file.readline(99).rstrip() == ",".join(SURVEY_COLUMNS).encode()
 
 
 def refuse_media_name(output: Path) -> None:
@@ -112,6 +123,8 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
     """`fps` gives times to frames that have none of their own."""
     if not (isinstance(fps, Real) and 0 < fps < np.inf):
         raise InputError(f"fps must be a number above 0, not {fps!r}")
+    if isinstance(source, Source):
+        return source
     fps = float(fps)
     if isinstance(source, str | os.PathLike | int | Address) and not isinstance(source, bool):
         path = locate(source)
@@ -123,7 +136,7 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
             from cac_edge.media.video import VideoFile  # PyAV is slow to import.
 
             return VideoFile(path, fps)
-        source = list_images(path) if path.is_dir() else [path]
+        source = [*filterfalse(is_survey, list_images(path))] if path.is_dir() else [path]
         if not source:
             raise InputError(f"the folder {path} holds no images")
     if not isinstance(source, Iterable) or (isinstance(source, np.ndarray) and source.ndim != 4):
@@ -145,7 +158,8 @@ def list_sources(
 ) -> list[Path | Address]:
     """Each file or address, and the images and videos directly inside each folder, once each.
 
-    A folder's files whose names end in `skip_mark` are our own annotated copies, and are left out.
+    A folder's files whose names end in `skip_mark` are our own copies, and are left out, as are
+    surveys.
     With `as_frames`, a folder is itself a source.
     """
     files: list[Path | Address] = []
@@ -158,8 +172,11 @@ def list_sources(
             continue
         found = list_images(path, suffixes=IMAGE_SUFFIXES | VIDEO_SUFFIXES)
         copies = {file for file in found if re.search(rf"{skip_mark}(-\d+)?$", file.stem)}
+        copies |= set(filter(is_survey, found))
         if copies:
-            log.info("skipping %d annotated copies (*%s) in %s", len(copies), skip_mark, path)
+            log.info(
+                "skipping %d annotated copies (*%s) or surveys in %s", len(copies), skip_mark, path
+            )
         if len(found) == len(copies):
             raise InputError(f"the folder {path} has no images or videos directly inside it")
         files += [file for file in found if file not in copies]

@@ -1,5 +1,6 @@
 """Local video files."""
 
+import weakref
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -37,3 +38,4 @@ class VideoFile(Source):
             on_failure.pop_all()
         frames = (Frame(convert(), time or 0.0) for convert, time in decoder.recording())
         super().__init__(frames, decoder.length, decoder.fps, problems, container.close)
+        weakref.finalize(self.frames, container.close)  # For a loop that is simply left.

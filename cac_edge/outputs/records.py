@@ -90,9 +90,9 @@ class Csv(_Lines):
         row |= {f"count:{name}": count for name, count in tick.steady.counts.items() if several}
         cells = list(row.items())
         if self._over_time and tick.result.has_points:
-            cells += _cells(tick.overall, "")
+            cells += figure_cells(tick.overall, "")
             for name, figures in tick.targets.items() if several else ():
-                cells += _cells(figures, f":{name}")
+                cells += figure_cells(figures, f":{name}")
             cells.append(("registered", int(tick.registered)))
         headings, values = zip(*cells, strict=True)
         csv.writer(file).writerows([headings, values] if first else [values])
@@ -108,7 +108,7 @@ def described(figures: Figures) -> dict[str, object]:
     return figures._asdict() | {"lines": lines}
 
 
-def _cells(figures: Figures, suffix: str) -> list[tuple[str, object]]:
+def figure_cells(figures: Figures, suffix: str) -> list[tuple[str, object]]:
     cells: list[tuple[str, object]] = [(f"total{suffix}", figures.total)]
     for name, ways in figures.lines.items():
         cells += [(f"{way}:{name}{suffix}", count) for way, count in ways._asdict().items()]

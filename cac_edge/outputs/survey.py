@@ -9,6 +9,7 @@ import numpy as np
 from cac_edge.errors import InputError, OutputError
 from cac_edge.files import replacing
 from cac_edge.media.address import Address
+from cac_edge.media.sources import SURVEY_COLUMNS, is_survey
 from cac_edge.outputs.annotated import PICTURE_SUFFIXES, write_picture
 from cac_edge.outputs.drawing import annotate
 from cac_edge.outputs.records import looks_like_formula
@@ -17,20 +18,14 @@ from cac_edge.tracking.tick import Tick
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ["id", "target", "x", "y", "score"]
-
 
 def survey_files(picture: Path) -> list[Path]:
     """Only an earlier survey is overwritten: `--survey *.jpg` must not eat the first photo."""
     if picture.suffix.lower() not in PICTURE_SUFFIXES:
         raise InputError("--survey takes the name of the picture to write, such as survey.jpg")
     table = picture.with_suffix(".csv")
-    earlier = False
-    if table.is_file():
-        with table.open("rb") as file:
-            earlier = file.readline(99).rstrip() == ",".join(COLUMNS).encode()
     for path in (picture, table):
-        if path.exists() and not earlier:
+        if path.exists() and not is_survey(picture):
             raise OutputError(f"{path} exists and is no earlier survey's; choose another name")
     return [picture, table]
 
@@ -57,7 +52,7 @@ class SurveyWriter:
         numbers = np.column_stack([objects.points, objects.scores]).astype(float).round(2).tolist()
         with replacing(self._table) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(COLUMNS)
+            writer.writerow(SURVEY_COLUMNS)
             for identity, label, row in zip(survey.ids, objects.labels, numbers, strict=True):
                 writer.writerow([identity, names[label], *row])
         write_picture(self._picture, annotate(survey.mosaic, objects))

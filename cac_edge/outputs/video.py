@@ -45,9 +45,12 @@ class VideoWriter:
 
     def close(self) -> None:
         stream, self._stream = self._stream, None
-        with self._exit:
-            if stream is not None:
-                self._container.mux(stream.encode())
+        try:
+            with self._exit:
+                if stream is not None:
+                    self._container.mux(stream.encode())
+        except av.FFmpegError as error:
+            raise OutputError(f"cannot write {self._path}: {error.strerror}") from error
 
     def _open(self, width: int, height: int) -> av.VideoStream:
         draft = self._exit.enter_context(replacing(self._path))

@@ -1,9 +1,13 @@
 """The camera's motion from frame to frame, and the map that it leads to."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cac_edge.tracking import motion
 from cac_edge.tracking.ground import Ground
+
+Hint = Callable[[], np.ndarray | None]  # How far the objects seem to have moved.
 
 
 class Camera:
@@ -17,10 +21,12 @@ class Camera:
         self._sketch: np.ndarray | None = None
         self._step = np.eye(3)
 
-    def advance(self, frame: np.ndarray, continuous: bool) -> np.ndarray | None:
+    def advance(self, frame: np.ndarray, continuous: bool, hint: Hint) -> np.ndarray | None:
         """The matrix from the last frame to this one, or None if the way is lost."""
         before, self._sketch = self._sketch, motion.sketch(frame, self._working)
-        step = np.eye(3) if before is None else self._measure(before, self._sketch, continuous)
+        step: np.ndarray | None = np.eye(3)
+        if before is not None:
+            step = self._measure(before, self._sketch, continuous, hint)
         self._step = np.eye(3) if step is None else step
         if step is None:
             return None
@@ -37,18 +43,22 @@ class Camera:
             self.ground.lose()
         worth_a_try = followed or new_clip or (just_lost and not motion.is_plain(self._sketch))
         joined = worth_a_try and self.ground.observe(self._sketch, frame)
-        if (
-            just_lost and worth_a_try and not (joined or new_clip)
-        ):  # The frame may be a damaged one.
-            self.ground.forget_newest()
+        if just_lost and worth_a_try and not (joined or new_clip):
+            self.ground.forget_newest()  # The frame may be a damaged one.
         self.registered = followed or joined
         return joined
 
     def _measure(
-        self, before: np.ndarray, after: np.ndarray, continuous: bool
+        self, before: np.ndarray, after: np.ndarray, continuous: bool, hint: Hint
     ) -> np.ndarray | None:
         if continuous and (step := motion.follow(before, after, self._step)) is not None:
             return step
+        if continuous and (shift := hint()) is not None:  # Features could be a whole pitch out.
+            guess = np.eye(3)
+            guess[:2, 2] = shift * self.to_sketch.diagonal()[:2]
+            step = motion.follow(before, after, guess)
+            if step is not None and motion.likeness(before, after, step) > motion.ALIKE:
+                return step
         # A moving camera does not stop dead, and blank frames do not end a loss.
         middle = np.array([self._working]) / 2
         resting = np.abs(motion.project(self._step, middle) - middle).max() < 1

@@ -1,5 +1,7 @@
 """Who is who: the objects in view, those left on the map, and how many there have been."""
 
+from functools import partial
+
 import numpy as np
 
 from cac_edge.tracking import matching, motion, tracks
@@ -9,6 +11,7 @@ GAP_SECONDS = 1.5  # After a longer gap between frames, nothing is assumed to be
 PASS_SECONDS = 1  # About how long a flight has a place in view.
 MAP_REACH_SIZES = 0.7
 DOUBLE_SECONDS = 0.15
+REST_SIZES = 0.1  # Parts on a slow belt wander further, and leave by one place.
 MOST_TARGETS = 256
 
 
@@ -28,7 +31,9 @@ class Census:
         A `gap` comes before the first frame of each clip.
         """
         self._clock += step
-        ground_step = self.camera.advance(frame, continuous=not gap and step < GAP_SECONDS)
+        last_seen = self.tracks["position"][self.tracks["unseen"] == 0]
+        hint = partial(matching.usual_shift, last_seen, found["position"])
+        ground_step = self.camera.advance(frame, not gap and step < GAP_SECONDS, hint)
         rows, columns, guesses, carried = self._associate(found, ground_step, step)
         if ground_step is None and (gap or not self._carries_on(found, rows, columns, guesses)):
             self._put_away(~tracks.is_moving(self.tracks) | gap)
@@ -51,6 +56,13 @@ class Census:
         tracks.judge(self.tracks, gap, self.camera.registered)
         self._book(self.tracks, 1)
         return np.asarray(self.tracks["id"][places])
+
+    def refit(self, nothing: np.ndarray, kept_lines: dict[int, int]) -> None:
+        """Make room in every table for other lines and zones."""
+        self.tracks = tracks.refit(self.tracks, nothing, kept_lines)
+        self.camera.ground.no_objects = nothing
+        for view in self.camera.ground.views:
+            view.objects = tracks.refit(view.objects, nothing, kept_lines)
 
     def in_view(self, points: np.ndarray) -> np.ndarray:
         return np.asarray(((points >= 0) & (points < self.size)).all(axis=1))
@@ -151,7 +163,7 @@ class Census:
         look = missed * self._clearly(points, left["sides"]) * min(step, tracks.LONGEST_LOOK)
         left["watched"] += look
         left["unseen"] += look
-        left["counted"] &= (look == 0) | (tracks.share_seen(left) >= tracks.WITHDRAW_BELOW)
+        left["counted"] &= (look == 0) | tracks.stays_counted(left)
         keep = np.ones(len(left), bool)
         keep[columns] = False
         self._book(left[keep], 1)
@@ -189,7 +201,8 @@ class Census:
         usable = later["born"][rows] > earlier["last"][columns]
         # Or the map has it twice, and this is the entry that nothing in view answers to.
         missed = (earlier["unseen"] > DOUBLE_SECONDS) & np.isfinite(earlier["last"])
-        usable |= missed[columns] & (distances < 0.5 * reach[rows])
+        at_rest = np.hypot(*later["wander"].T) < REST_SIZES * tracks.sizes(later)
+        usable |= missed[columns] & at_rest[rows] & (distances < 0.5 * reach[rows])
         usable &= later["label"][rows] == earlier["label"][columns]
         # One that should be out of view is more likely a new object's neighbour.
         usable &= in_view[columns] | (distances < 0.4 * reach[rows])

@@ -37,7 +37,7 @@ class Ground:
     """Views that are known to adjoin form a piece. Losing the way starts a new one."""
 
     def __init__(self, size: tuple[int, int], no_objects: np.ndarray, survey: bool) -> None:
-        self.size, self._no_objects, self._survey = np.array(size), no_objects, survey
+        self.size, self.no_objects, self._survey = np.array(size), no_objects, survey
         self.views: list[View] = []
         self.places = np.zeros((0, 3, 3))  # From each view to its piece's last frame.
         self.pieces = np.zeros(0, int)
@@ -127,7 +127,7 @@ class Ground:
         self.places[index], self._checked[index] = place, self._frame
 
     def _add(self, sketch: np.ndarray, frame: np.ndarray) -> None:
-        view = View(_jpeg(sketch, 65), self._no_objects)
+        view = View(_jpeg(sketch, 65), self.no_objects)
         if self._survey:
             scale = min(1280 / max(frame.shape), 1)
             view.photo = _jpeg(cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA), 88)

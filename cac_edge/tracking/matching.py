@@ -19,6 +19,13 @@ def near_pairs(
     return rows, columns[rows, places], distances[rows, places]
 
 
+def usual_shift(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
+    """The median step from each of `first` to the nearest of `second`."""
+    if not len(first) or not len(second):
+        return None
+    return np.asarray(np.median(second[KDTree(second).query(first)[1]] - first, axis=0))
+
+
 def assign(
     rows: np.ndarray, columns: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from cac_edge.scaling import stretch
 WORKING_PIXELS = 320 * 200
 LEAST_POINTS = 8
 TOLERANCE_PX = 0.8
+ALIKE = 0.75  # The `likeness` of two pictures of one place.
 Features = tuple[np.ndarray, np.ndarray]  # ORB's points and descriptors.
 
 
@@ -72,7 +73,7 @@ def recognise(
         return None
     matrix = follow(before, after, rough[0])
     # Rows of like objects match in many places, so the pictures themselves must agree.
-    return matrix if matrix is not None and likeness(before, after, matrix) > 0.75 else None
+    return matrix if matrix is not None and likeness(before, after, matrix) > ALIKE else None
 
 
 def likeness(before: np.ndarray, after: np.ndarray, matrix: np.ndarray) -> float:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cac_edge.errors import InputError
-from cac_edge.tracking.tracks import sizes
+from cac_edge.tracking.tracks import LONGEST_LOOK, sizes
 
 Point = tuple[float, float]
 MOST_CORNERS = 1000
@@ -21,6 +22,9 @@ EXIT_SECONDS = 0.25
 class Crossings(NamedTuple):
     forward: int
     backward: int
+
+    def plus(self, other: "Crossings") -> "Crossings":
+        return Crossings(self.forward + other.forward, self.backward + other.backward)
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,12 @@ class Line:
         return np.array([-down, across]) / np.hypot(across, down)
 
     def scaled(self, factors: np.ndarray) -> "Line":
-        start, end = (self.points * factors).tolist()
+        start, end = np.multiply(self.points, factors).tolist()
         return replace(self, start=start, end=end)
 
-    def cross(self, tracks: np.ndarray, column: int, leaving: np.ndarray) -> np.ndarray:
+    def cross(
+        self, tracks: np.ndarray, column: int, leaving: np.ndarray, step: float
+    ) -> np.ndarray:
         """For each track, 1 if it has now crossed forward, -1 if backward, else 0."""
         side, over, through, arriving = (
             tracks[name][:, column] for name in ("side", "over", "through", "arriving")
@@ -78,7 +84,8 @@ class Line:
         shaking = np.minimum(2.5 * tracks["shake"], MOST_SHAKE * size)
         needed = self.margin * size / (1 + 3 * arriving) + shaking
         # One that leaves the frame gets no further, so a line at the edge needs no margin.
-        clear = np.where(leaving, tracks["unseen"] < EXIT_SECONDS, abs(past) >= needed)
+        just_left = tracks["unseen"] < max(EXIT_SECONDS, 1.01 * min(step, LONGEST_LOOK))
+        clear = np.where(leaving, just_left, abs(past) >= needed)
         changed = (side != now) & clear & tracks["counted"] & (leaving | (tracks["unseen"] == 0))
         side[changed], arriving[changed] = now[changed], False
         arriving |= past * side > 2 * self.margin * size
@@ -129,9 +136,30 @@ def cross_lines(
     stride = tracks["position"] - tracks["trail"]
     reversal = np.sqrt(np.maximum(-(stride * tracks["stride"]).sum(axis=1), 0))
     tracks["shake"] = np.maximum(reversal, tracks["shake"] * np.exp(-step / SHAKE_SECONDS))
-    ways = [line.cross(tracks, column, leaving) for column, line in enumerate(lines)]
+    ways = [line.cross(tracks, column, leaving, step) for column, line in enumerate(lines)]
     tracks["trail"], tracks["stride"] = tracks["position"], stride
     return ways
+
+
+def check_in_frame(regions: Sequence[Line | Zone], size: np.ndarray) -> None:
+    for region in regions:
+        low, high = np.min(region.points, axis=0), np.max(region.points, axis=0)
+        misses = (high < 0).any() or (low > size).any()
+        if isinstance(region, Line):
+            ends = np.round(region.points).astype(int).tolist()
+            misses = not cv2.clipLine((0, 0, *(size + 1).tolist()), *ends)[0]
+        if misses or (high <= 1).all():
+            raise InputError(
+                f"{region.name!r} lies outside the {size[0]}x{size[1]} frame, or is in "
+                "fractions of it; give pixels"
+            )
+
+
+def checked_size(size: Sequence[int]) -> tuple[int, int]:
+    pair = isinstance(size, Sequence) and len(size) == 2
+    if not (pair and all(isinstance(side, Integral) and 0 < side < 10**7 for side in size)):
+        raise InputError(f"size must be a frame's width and height in pixels, not {size!r}")
+    return int(size[0]), int(size[1])
 
 
 def _checked(what: str, name: str, points: ArrayLike) -> tuple[Point, ...]:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from numbers import Real
 from typing import TypeVar
 
-import cv2
 import numpy as np
 
 from cac_edge.errors import InputError
@@ -15,7 +14,14 @@ from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.result import Result
 from cac_edge.tracking import tracks
 from cac_edge.tracking.census import MOST_TARGETS, Census
-from cac_edge.tracking.regions import Crossings, Line, Zone, cross_lines
+from cac_edge.tracking.regions import (
+    Crossings,
+    Line,
+    Zone,
+    check_in_frame,
+    checked_size,
+    cross_lines,
+)
 from cac_edge.tracking.survey import Survey, make_survey
 from cac_edge.tracking.tick import NO_POINTS, Figures, Tick
 
@@ -31,13 +37,20 @@ class Tally:
         lines, zones: In pixels of the first frame. They follow a change of resolution.
         survey: Whether to keep pictures of the ground for `survey()`. Memory then grows with the
             area covered.
+        size: The width and height of the frame that the lines and zones were drawn on, if it may
+            not be the first frame's.
     """
 
     def __init__(
-        self, lines: Sequence[Line] = (), zones: Sequence[Zone] = (), *, survey: bool = False
+        self,
+        lines: Sequence[Line] = (),
+        zones: Sequence[Zone] = (),
+        *,
+        survey: bool = False,
+        size: tuple[int, int] | None = None,
     ) -> None:
         self.lines, self.zones = _listed(lines, Line), _listed(zones, Zone)
-        self.surveys = survey
+        self.surveys, self._drawn_on = survey, None if size is None else checked_size(size)
         self._lock = threading.Lock()
         self.reset()
 
@@ -54,6 +67,23 @@ class Tally:
             self._labels: dict[str, int] = {}
             self._crossings = np.zeros((len(self.lines), MOST_TARGETS, 2), int)
             self._index, self._time, self._step = 0, math.inf, FIRST_STEP
+
+    def redraw(
+        self, lines: Sequence[Line], zones: Sequence[Zone], size: tuple[int, int] | None = None
+    ) -> None:
+        """Change the lines and zones. Totals stay, and so do the crossings of a name that stays."""
+        lines, zones, size = _listed(lines, Line), _listed(zones, Zone), size and checked_size(size)
+        with self._lock:
+            if census := self._census:
+                lines, zones = _fitted(lines, zones, size, census.size)
+                kept = {i: lines.index(old) for i, old in enumerate(self.lines) if old in lines}
+                census.refit(tracks.table(0, len(lines), len(zones)), kept)
+            before = dict(zip((line.name for line in self.lines), self._crossings, strict=True))
+            self._crossings = np.zeros((len(lines), MOST_TARGETS, 2), int)
+            for sums, line in zip(self._crossings, lines, strict=True):
+                sums += before.get(line.name, 0)
+            self.lines, self.zones = lines, zones
+            self._drawn_on = checked_size(census.size.tolist()) if census and size else size
 
     def update(self, frame: ImageLike, result: Result, time: float) -> Tick:
         """Take in a frame and what was found in it. If `time` has not risen, a new clip starts."""
@@ -87,18 +117,8 @@ class Tally:
             return make_survey(self._census, list(self._labels))
 
     def _start(self, size: np.ndarray) -> Census:
-        regions: tuple[Line | Zone, ...] = (*self.lines, *self.zones)
-        for region in regions:
-            low, high = np.min(region.points, axis=0), np.max(region.points, axis=0)
-            misses = (high < 0).any() or (low > size).any()
-            if isinstance(region, Line):
-                ends = np.round(region.points).astype(int).tolist()
-                misses = not cv2.clipLine((0, 0, *(size + 1).tolist()), *ends)[0]
-            if misses or (high <= 1).all():
-                raise InputError(
-                    f"{region.name!r} lies outside the {size[0]}x{size[1]} frame, or is in "
-                    "fractions of it; give pixels"
-                )
+        self.lines, self.zones = _fitted(self.lines, self.zones, self._drawn_on, size)
+        self._drawn_on = self._drawn_on and checked_size(size.tolist())
         return Census(size, tracks.table(0, len(self.lines), len(self.zones)), self.surveys)
 
     def _rows(self, result: Result, factors: np.ndarray) -> np.ndarray:
@@ -171,11 +191,25 @@ def _listed(regions: Sequence[Region], kind: type[Region]) -> tuple[Region, ...]
     return tuple(regions)
 
 
+def _fitted(
+    lines: Sequence[Line], zones: Sequence[Zone], drawn_on: tuple[int, int] | None, size: np.ndarray
+) -> tuple[tuple[Line, ...], tuple[Zone, ...]]:
+    """In pixels of a frame of `size`."""
+    drawn = size if drawn_on is None else np.array(drawn_on)
+    check_in_frame([*lines, *zones], drawn)
+    factors = size / drawn
+    return tuple(e.scaled(factors) for e in lines), tuple(e.scaled(factors) for e in zones)
+
+
 def _checked(image: ImageLike, result: Result, time: float) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(result, Result):
         raise InputError(f"a tally takes a Result from Counter.count, not {type(result).__name__}")
     if not result.has_points:
         raise InputError(NO_POINTS)
+    rows = (len(result.points),)
+    shapes = [np.shape(a) for a in (result.points, result.boxes, result.scores, result.labels)]
+    if shapes != [(*rows, 2), (*rows, 4), rows, rows]:
+        raise InputError(f"a result needs a point, box, score and label per object, not {shapes}")
     if not (np.isfinite(result.points).all() and np.isfinite(result.boxes).all()):
         raise InputError("the result has points or boxes that are not finite")
     if not (isinstance(time, Real) and math.isfinite(time)):

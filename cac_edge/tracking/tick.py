@@ -1,5 +1,6 @@
 """What is known after one frame of a video."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,6 +20,16 @@ class Figures(NamedTuple):
     total: int
     lines: dict[str, Crossings]
     zones: dict[str, int]
+
+    @staticmethod
+    def sum(parts: Collection["Figures"]) -> "Figures":
+        """Of several targets together."""
+        lines: dict[str, Crossings] = {}
+        zones: dict[str, int] = {}
+        for part in parts:
+            lines |= {n: ways.plus(lines.get(n, Crossings(0, 0))) for n, ways in part.lines.items()}
+            zones |= {name: count + zones.get(name, 0) for name, count in part.zones.items()}
+        return Figures(sum(p.count for p in parts), sum(p.total for p in parts), lines, zones)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +77,10 @@ class Tick:
     def lines(self) -> dict[str, Crossings]:
         """The crossings of each line so far. They never fall."""
         names = [region.name for region in self.regions if isinstance(region, Line)]
-        parts = {n: [each.lines[n] for each in self.targets.values()] for n in names}
-        return {
-            n: Crossings(*map(sum, zip((0, 0), *each, strict=True))) for n, each in parts.items()
-        }
+        return dict.fromkeys(names, Crossings(0, 0)) | Figures.sum(self.targets.values()).lines
 
     @property
     def zones(self) -> dict[str, int]:
         """Objects in each zone now."""
         names = [region.name for region in self.regions if isinstance(region, Zone)]
-        return {name: sum(each.zones[name] for each in self.targets.values()) for name in names}
+        return dict.fromkeys(names, 0) | Figures.sum(self.targets.values()).zones

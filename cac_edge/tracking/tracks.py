@@ -10,6 +10,7 @@ from cac_edge.tracking.matching import assign, near_pairs
 SURE_SCORE = 0.8  # One sighting is then enough.
 DARTING_SCORE = 0.6
 CONFIRM_SECONDS = 0.2
+CONFIRM_HITS = 5  # For a fast object and a fast camera.
 SETTLE_SECONDS = 1.5  # An object seen for this long stays counted when it vanishes from view.
 ARRIVE_SECONDS = 3  # Seen for this long in one visit, it counts whatever its earlier record.
 COUNT_ABOVE, WITHDRAW_BELOW = 0.42, 0.38  # The share of its time in view in which it was seen.
@@ -19,7 +20,7 @@ HIDE_AFTER_SECONDS = 0.6
 FORGET_MOVING_SECONDS, FORGET_STILL_SECONDS = 1.5, 5
 PLACE_SECONDS = 1
 WANDER_SECONDS, MOVING_SIZES = 2, 0.6
-REACH_SIZES, MOST_REACH_SIZES = 0.45, 4
+REACH_SIZES, YOUNG_REACH_SIZES, MOST_REACH_SIZES = 0.45, 2, 4
 EDGE_WEIGHT = 0.25  # An object cut by the frame's edge is easily mistaken and misplaced.
 LONGEST_LOOK = 0.5  # A frame stands for this long at most, so that an outage is no evidence.
 
@@ -61,6 +62,17 @@ def table(rows: int, lines: int, zones: int) -> np.ndarray:
     return np.zeros(rows, columns)
 
 
+def refit(tracks: np.ndarray, empty: np.ndarray, kept_lines: dict[int, int]) -> np.ndarray:
+    """Copies with the columns of `empty`, and the state of the lines that went from old to new."""
+    rows = np.zeros(len(tracks), empty.dtype)
+    for name in rows.dtype.names or ():
+        if name in ("side", "over", "through", "arriving"):
+            rows[name][:, [*kept_lines.values()]] = tracks[name][:, [*kept_lines]]
+        elif name != "within":
+            rows[name] = tracks[name]
+    return rows
+
+
 def sizes(tracks: np.ndarray) -> np.ndarray:
     return np.sqrt(tracks["sides"].prod(axis=1))
 
@@ -90,7 +102,7 @@ def associate(
     """
     size, waited = sizes(tracks), tracks["unseen"] + step
     speed = np.hypot(*tracks["velocity"].T) / size
-    doubt = np.where(tracks["hits"] < 3, 14 * step, 0.8 * step**0.5)
+    doubt = np.where(tracks["hits"] < 3, max(14 * step, YOUNG_REACH_SIZES), 0.8 * step**0.5)
     doubt = doubt + is_moving(tracks) * (0.5 + 1.0 * speed) * waited
     # One that was plain to see and has vanished has darted off.
     doubt += (tracks["presence"] * tracks["score"] > DARTING_SCORE) * (0.4 + 3 * tracks["unseen"])
@@ -182,6 +194,10 @@ def share_seen(tracks: np.ndarray) -> np.ndarray:
     return tracks["seen"] / (tracks["watched"] + doubted * tracks["overlooked"]).clip(1e-6)
 
 
+def stays_counted(tracks: np.ndarray) -> np.ndarray:
+    return (tracks["seen"] >= SETTLE_SECONDS) | (share_seen(tracks) >= WITHDRAW_BELOW)
+
+
 def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
     """Decide what counts and what shows.
 
@@ -189,9 +205,9 @@ def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
     """
     share, lately = share_seen(tracks), (tracks["presence"] > SHOW_ABOVE) & (tracks["unseen"] == 0)
     confirmed = (tracks["seen"] >= CONFIRM_SECONDS - 1e-4) & (tracks["hits"] > 1)
-    confirmed |= ((tracks["score"] >= SURE_SCORE) & registered) | first_frame
-    settled = tracks["seen"] >= SETTLE_SECONDS
-    stays = tracks["counted"] & (settled | (share >= WITHDRAW_BELOW))
+    darting = is_moving(tracks) & (tracks["hits"] >= CONFIRM_HITS)
+    confirmed |= (((tracks["score"] >= SURE_SCORE) | darting) & registered) | first_frame
+    stays = tracks["counted"] & stays_counted(tracks)
     arrived = lately & (tracks["visit"] >= ARRIVE_SECONDS)
     tracks["counted"] = stays | (confirmed & (share >= COUNT_ABOVE)) | arrived
     gone = tracks["unseen"] > HIDE_AFTER_SECONDS

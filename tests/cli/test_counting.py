@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cac_edge.cli.options import parse_box
+from cac_edge.boxes import parse_box
 from cac_edge.media.images import read_image
 from cac_edge.media.sources import open_source
 from cac_edge.outputs.video import VideoWriter

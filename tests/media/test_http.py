@@ -1,3 +1,5 @@
+import ssl
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +100,25 @@ def test_a_finite_video_is_a_file(web, tmp_path, name, options):
     assert [frame.time for frame in frames] == pytest.approx(np.arange(40) / 25)
     assert (source.live, frames[-1].dropped, frames[-1].received) == (False, 0, None)
     assert source.problems == []
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.m3u8"])
+def test_a_certificate_must_be_trusted(web, tmp_path, monkeypatch, name):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext"
+    subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    web.finish_request = lambda request, client: Handler(
+        context.wrap_socket(request.dup(), server_side=True), client, web, directory=tmp_path
+    )
+    write(tmp_path / name)
+    url = f"{web.url.replace('http', 'https')}/{name}"
+    with pytest.raises(InputError, match="certificate"):
+        open_source(url)
+    for setting in (("SSL_CERT_FILE", str(tmp_path / "cert")), ("CAC_EDGE_INSECURE_TLS", "1")):
+        with monkeypatch.context() as patch:
+            patch.setenv(*setting)
+            assert len(list(open_source(url).frames)) == 40
 
 
 def test_live_hls_comes_at_its_own_pace(web, tmp_path):

@@ -109,3 +109,14 @@ def test_a_survey_must_be_asked_for():
     tally.update(BLANK, found([]), 0)
     with pytest.raises(InputError, match="survey=True"):
         tally.survey()
+
+
+def test_objects_that_left_between_two_visits_stay_counted():
+    field = Field()
+    out = field.fly((150, 240), (570, 240))
+    back = [(frame, found([])) for frame, _ in out[:25][::-1] + out[:1] * 150]
+    tally = Tally(survey=True)
+    first = play(tally, out[:1] * 50 + out + out[:24:-1] + back)[0]
+    whole = first.ids[(abs(first.result.points - VIEW / 2) < VIEW / 2 - 12).all(axis=1)]
+    assert len(whole) > 5
+    assert set(whole) <= set(tally.survey().ids)

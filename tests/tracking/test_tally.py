@@ -210,3 +210,53 @@ def test_any_frame_shape(shape):
 def test_bad_settings_are_explained(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_parts_of_a_slow_belt_that_leave_by_one_place_each_count():
+    frames = np.arange(700)[:, None]
+    xs = frames * 1.0 - 70 * np.arange(-1, 9)
+    paths = np.stack([xs, np.full_like(xs, 80)], axis=2)
+    assert follow(paths, fps=5)[-1].total == 10
+
+
+@pytest.mark.parametrize(("fps", "speed"), [(25, 30), (60, 18), (120, 24)])
+def test_a_fast_object_counts(fps, speed):
+    tick = follow(walk((-50, 80), (400, 80), speed=speed), score=0.55, fps=fps)[-1]
+    assert (tick.total, tick.lines["gate"]) == (1, (1, 0))
+
+
+def test_a_line_at_the_exit_counts_at_a_low_frame_rate():
+    exit_line = Line("exit", (236, 160), (236, 0))
+    tick = follow(walk((0, 80), (400, 80), speed=10), [exit_line], fps=2)[-1]
+    assert tick.lines["exit"] == (1, 0)
+
+
+def test_a_fast_belt_of_evenly_spaced_parts_runs_forward():
+    parts = np.array([(x, y) for x in range(-793, 240, 60) for y in (30, 80, 130)])
+    views = []
+    for points in (parts + np.array([25 * index, 0]) for index in range(20)):
+        frame = BLANK.copy()
+        for point in points.tolist():
+            cv2.circle(frame, point, 10, (250, 250, 250), -1)
+        views.append((frame, found(points[in_view(points)])))
+    crossing = (parts[:, 0] < 120) & (points[:, 0] > 125)
+    assert play(Tally([GATE]), views, fps=10)[-1].lines["gate"] == (crossing.sum(), 0)
+
+
+def test_lines_and_zones_can_be_redrawn_on_the_way():
+    tally, path = Tally([GATE]), walk((20, 80), (230, 80))
+    later, pen = Line("later", (400, 320), (400, 0)), Zone("pen", [(410, 0), (480, 0), (480, 320)])
+    for index, points in enumerate(path):
+        if index == 35:
+            tally.redraw([later, GATE.scaled(np.array([2, 2]))], [pen], size=(480, 320))
+        tick = tally.update(BLANK, found(points), index / 25)
+    assert tick.overall == (1, 1, {"later": (1, 0), "gate": (1, 0)}, {"pen": 1})
+    tally.reset()
+    assert tally.update(BLANK, found([]), 0).regions[0].start == (200, 160)
+
+
+def test_a_result_whose_arrays_disagree_is_refused():
+    whole = found([(5, 5)])
+    broken = Result(whole.counts, whole.points, whole.scores, np.zeros((0, 4)), whole.labels)
+    with pytest.raises(InputError, match="per object"):
+        Tally().update(BLANK, broken, 0)

@@ -1,0 +1,208 @@
+// The page's state and controls. It asks for each frame once it has shown the last, so a slow
+// browser sees fewer frames and the server keeps nothing for it.
+
+import { ask, download } from "./api.js";
+import { drawChart } from "./chart.js";
+import { showTable, showTabs } from "./panels.js";
+import { decode, Stage } from "./stage.js";
+
+const SKETCHES = {
+  examples: { name: "object", least: 1, hint: "Drag a tight box round about three typical objects." },
+  lines: { name: "line", least: 1, hint: "Drag a line across the objects' path. Its arrow points forward." },
+  zones: { name: "zone", least: 3, hint: "Click or tap each corner of the zone." },
+};
+
+const $ = (id) => document.getElementById(id);
+const stage = new Stage($("stage"), showEditor);
+let chosen = sessionStorage.getItem("camera");
+let camera = null;
+let adjusting = false;
+let errorTimer;
+
+const path = (rest = "") => `cameras/${encodeURIComponent(chosen)}${rest}`;
+const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+
+// An action whose failure is shown.
+const action = (act) => async (argument) => {
+  argument?.preventDefault?.();
+  $("error").hidden = true;
+  try {
+    await act(argument);
+  } catch (error) {
+    Object.assign($("error"), { textContent: sentence(error.message), hidden: false });
+    clearTimeout(errorTimer);
+    errorTimer = setTimeout(() => ($("error").hidden = true), 8000);
+  }
+};
+
+async function repeat(milliseconds, step, onFailure = () => {}) {
+  for (;;) {
+    const pause = new Promise((resume) => setTimeout(resume, milliseconds));
+    if (!document.hidden) await step().catch(onFailure);
+    await pause;
+  }
+}
+
+async function refreshCameras() {
+  const cameras = await ask("GET", "cameras");
+  camera = cameras.find(({ name }) => name === chosen) ?? cameras[0];
+  if (camera.name !== chosen) choose(camera.name);
+  stage.names = Object.keys(camera.targets);
+  showTabs($("cameras"), cameras, chosen, choose);
+  showHealth(camera.health);
+  showFigures();
+  showEditor();
+}
+
+async function refreshView() {
+  if (!camera) return;
+  const asked = chosen;
+  const view = await ask("GET", path(`/view?after=${stage.view?.serial ?? 0}`));
+  if (!view) return;
+  view.image = await decode(view.picture);
+  if (asked !== chosen) return;
+  stage.view = view;
+  stage.draw();
+}
+
+async function refreshChart() {
+  if (!camera) return;
+  const seconds = Number($("span").value);
+  const moments = await ask("GET", path(`/history?seconds=${seconds}`));
+  drawChart($("chart"), moments, stage.names, $("figure").value, seconds);
+}
+
+function choose(name) {
+  sessionStorage.setItem("camera", (chosen = name));
+  stage.view = stage.sketch = null;
+  showEditor();
+}
+
+function showHealth(health) {
+  $("health").dataset.health = health;
+  $("health").textContent = health === "offline" ? "Server unreachable" : sentence(health);
+  $("fps").textContent = ["live", "playing"].includes(health) ? `${Math.round(camera.fps)} fps` : "";
+}
+
+function showFigures() {
+  $("count").value = camera.count.toLocaleString();
+  $("total").value = camera.total.toLocaleString();
+  const rows = (figures, cells) => Object.entries(figures).map(([name, each]) => [name, ...cells(each)]);
+  const targets = rows(camera.targets, ({ count, total }) => [count, total]);
+  const lines = rows(camera.lines, ({ forward, backward }) => [forward, backward]);
+  // With no target there are no figures, but what was drawn must still be listed.
+  const drawn = (kind, zeros) => (stage.view?.drawing[kind] ?? []).map(({ name }) => [name, ...zeros]);
+  const targetActions = [["↓", "Download the examples of", saveExamples], ["×", "Remove", removeTarget]];
+  const remove = (kind) => [["×", "Remove", action((name) => removeRegion(kind, name))]];
+  showTable($("targets"), ["Targets", "In view", "Total"], targets, targetActions, true);
+  showTable($("lines"), ["Lines", "Forward", "Backward"], targets.length ? lines : drawn("lines", [0, 0]), remove("lines"));
+  showTable($("zones"), ["Zones", "Inside"], targets.length ? rows(camera.zones, (n) => [n]) : drawn("zones", [0]), remove("zones"));
+  if (!adjusting) $("threshold").value = $("threshold-value").value = camera.threshold.toFixed(2);
+  $("reset").textContent = camera.health === "ended" ? "Play again" : "Reset totals";
+}
+
+function showEditor() {
+  const { sketch, view } = stage;
+  $("tools").hidden = Boolean(sketch);
+  $("editor").hidden = !sketch;
+  for (const id of ["freeze", "draw-line", "draw-zone"]) $(id).disabled = !view;
+  if (sketch) {
+    $("discover").hidden = sketch.kind !== "examples";
+    $("undo").disabled = !sketch.shapes.length;
+    $("save").disabled = sketch.shapes.length < SKETCHES[sketch.kind].least;
+  }
+  const lost = camera?.registered === false && "The camera's motion is unknown just now.";
+  const trouble = !sketch && (camera?.problem ?? lost);
+  const first = stage.names.length ? "" : "Start by showing what to count: draw a few examples.";
+  $("hint").textContent = sketch ? SKETCHES[sketch.kind].hint : trouble || first;
+  $("hint").classList.toggle("trouble", Boolean(trouble));
+  stage.draw();
+}
+
+function startSketch(kind, taken, more) {
+  stage.sketch = { kind, shapes: [], ...more };
+  const base = SKETCHES[kind].name;
+  let name = base;
+  for (let number = 2; taken.includes(name); number++) name = `${base} ${number}`;
+  $("name").value = name;
+  showEditor();
+}
+
+function endSketch() {
+  stage.sketch = null;
+  showEditor();
+}
+
+async function startExamples({ still, size, picture }) {
+  startSketch("examples", stage.names, { still, size, image: await decode(picture) });
+}
+
+function startRegion(kind) {
+  const { drawing } = stage.view;
+  startSketch(kind, drawing[kind].map(({ name }) => name), { size: drawing.size });
+}
+
+async function saveSketch(shapes) {
+  const { kind, still } = stage.sketch;
+  const name = $("name").value.trim();
+  if (kind === "examples") {
+    await ask("POST", path("/examples"), { target: name, still, boxes: shapes.map((s) => s.flat()) });
+  } else {
+    await redraw(kind, name, [{ name, points: shapes.flat() }]);
+  }
+  endSketch();
+}
+
+// Replaces the line or zone of this name, in the drawing as the server has it now.
+async function redraw(kind, name, added) {
+  const { drawing } = await ask("GET", path("/view"));
+  drawing[kind] = [...drawing[kind].filter((each) => each.name !== name), ...added];
+  await ask("PATCH", path(), { drawing });
+  stage.view.serial = 0;
+}
+
+async function removeRegion(kind, name) {
+  if (confirm(`Remove ${name} and its figures?`)) await redraw(kind, name, []);
+}
+
+const removeTarget = action(async (name) => {
+  if (!confirm(`Remove ${name}, with its examples and totals?`)) return;
+  await ask("PATCH", path(), { targets: stage.names.filter((each) => each !== name) });
+});
+
+const saveExamples = action((name) => download(`exemplars?target=${encodeURIComponent(name)}`, `${name}.cac`));
+
+const setThreshold = action((threshold) => ask("PATCH", path(), { threshold }).finally(() => (adjusting = false)));
+
+$("freeze").onclick = action(async () => startExamples(await ask("POST", path("/freeze"))));
+$("upload").onclick = () => $("photo").click();
+$("photo").onchange = action(async () => {
+  const [file] = $("photo").files;
+  $("photo").value = "";
+  if (file) await startExamples(await ask("POST", "stills", file));
+});
+$("draw-line").onclick = () => startRegion("lines");
+$("draw-zone").onclick = () => startRegion("zones");
+$("editor").onsubmit = action(() => saveSketch(stage.sketch.shapes));
+$("discover").onclick = action(() => saveSketch([]));
+$("undo").onclick = () => {
+  stage.sketch.shapes.pop();
+  showEditor();
+};
+$("cancel").onclick = endSketch;
+document.onkeydown = ({ key }) => key === "Escape" && endSketch();
+$("threshold").oninput = () => {
+  adjusting = true;
+  $("threshold-value").value = $("threshold").valueAsNumber.toFixed(2);
+};
+$("threshold").onchange = () => setThreshold($("threshold").valueAsNumber);
+$("default-threshold").onclick = () => setThreshold(null);
+$("reset").onclick = action(async () => {
+  if (camera.health === "ended" || confirm("Start the totals from zero?")) await ask("POST", path("/reset"));
+});
+$("csv").onclick = action(() => download(path("/counts.csv"), `${chosen}.csv`));
+$("figure").onchange = $("span").onchange = action(refreshChart);
+
+repeat(250, refreshCameras, () => showHealth("offline"));
+repeat(66, refreshView);
+repeat(1000, refreshChart);
