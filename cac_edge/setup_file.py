@@ -1,5 +1,6 @@
 """The set-up file: cameras, and what to count on each. docs/serve.md describes it."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ class CameraSetup:
     size: tuple[int, int] | None = None  # Of the frame that the lines and zones were drawn on.
     lines: tuple[Line, ...] = ()
     zones: tuple[Zone, ...] = ()
+    key: str = ""  # Tells apart sources that differ only in a part that was not saved.
 
     def __post_init__(self) -> None:
         name = self.name
@@ -109,7 +111,9 @@ class Setup:
 
     def camera_at(self, place: Path | Address, but: Sequence[str] = ()) -> CameraSetup | None:
         """The camera with this source, whatever its password, unless it is named in `but`."""
-        matching = (each for each in self.cameras if _text(self.place(each)) == _text(place))
+        text, key = _text(place), _key(place)
+        alike = (each for each in self.cameras if _text(self.place(each)) == text)
+        matching = (each for each in alike if (_key(self.place(each)) or each.key) == key)
         return next((each for each in matching if each.name not in but), None)
 
     def with_source(self, place: Path | Address) -> "Setup":
@@ -117,7 +121,8 @@ class Setup:
         stem = "".join(filter(str.isprintable, place.stem)).strip(". ") or "camera"
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         taken = {camera.name for camera in self.cameras}
-        camera = CameraSetup(next(name for name in names if name not in taken), _text(place))
+        name = next(name for name in names if name not in taken)
+        camera = CameraSetup(name, _text(place), key=_key(place))
         return replace(self, cameras=(*self.cameras, camera))
 
     def with_camera(self, changed: CameraSetup) -> "Setup":
@@ -145,6 +150,15 @@ def _text(place: Path | Address) -> str:
     return str(place) if MASK in str(place) else place.text
 
 
+def _key(place: Path | Address) -> str:
+    """A slow hash of a path that holds a secret, such as a stream key. Logins may change."""
+    path = "" if isinstance(place, Path) else place.text.rpartition("@")[2].partition("?")[0]
+    shown = str(place).rpartition("@")[2].partition("?")[0]
+    if MASK in path or MASK not in shown or not path:
+        return ""
+    return hashlib.scrypt(path.encode(), salt=shown.encode(), n=2**14, r=8, p=1, dklen=3).hex()
+
+
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Every plain value is text, so that names such as `no` and `010` stay as they were typed."""
 
@@ -164,6 +178,7 @@ def _described(camera: CameraSetup) -> dict[str, Any]:
     content = {
         "name": camera.name,
         "source": camera.source,
+        "key": camera.key,
         "targets": list(camera.targets),
         "threshold": camera.threshold,
         "size": camera.size and list(camera.size),
@@ -190,7 +205,7 @@ def _parsed(path: Path, content: Any) -> Setup:
 
 def _camera(content: Any) -> CameraSetup:
     kinds = {"targets": list, "threshold": str, "size": list, "lines": dict, "zones": dict}
-    given = _entries(content, "a camera", name=str, source=str, **kinds)
+    given = _entries(content, "a camera", name=str, source=str, key=str, **kinds)
     if not {"name", "source"} <= given.keys():
         raise InputError("each camera needs a name and a source")
     lines = {name: _pairs(name, value, 2) for name, value in given.get("lines", {}).items()}
@@ -205,6 +220,7 @@ def _camera(content: Any) -> CameraSetup:
         (round(width), round(height)) if "size" in given else None,
         tuple(Line(name, *ends) for name, ends in lines.items()),
         tuple(Zone(name, _pairs(name, value)) for name, value in given.get("zones", {}).items()),
+        given.get("key", ""),
     )
 
 

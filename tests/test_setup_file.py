@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cac_edge import InputError, Line, Zone
+from cac_edge.media.address import locate
 from cac_edge.setup_file import CameraSetup, Setup
 
 TYPED = """\
@@ -76,3 +77,12 @@ def test_a_mistake_is_named(load, old, new, cause):
     with pytest.raises(InputError, match=cause) as error:
         load(TYPED.replace(old, new))
     assert "hunter2" not in str(error.value)
+
+
+def test_cameras_that_differ_only_in_a_secret_stay_apart(tmp_path):
+    north, south = (locate(f"rtmp://me:old@hub/live/{key}") for key in ("north", "south"))
+    Setup(tmp_path / "a.yaml").with_source(north).with_source(south).save()
+    setup = Setup.load(tmp_path / "a.yaml")
+    assert "south" not in setup.path.read_text()
+    assert setup.camera_at(locate("rtmp://me:new@hub/live/south")) is setup.cameras[1]
+    assert setup.camera_at(locate("rtmp://me:old@hub/live/east")) is None

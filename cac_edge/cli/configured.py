@@ -6,11 +6,12 @@ from pathlib import Path
 from cac_edge import Exemplars, InputError, Line, Zone
 from cac_edge.media.address import Address, locate
 from cac_edge.setup_file import CameraSetup, Setup, check_openable
+from cac_edge.tracking.tally import Region
 
 
 @dataclass(frozen=True)
 class Defaults:
-    """The command's own options win over these, and its examples join them."""
+    """The command's own options win over these, and its examples, lines and zones join them."""
 
     sources: list[str] = field(repr=False)
     model: str = "edge"
@@ -33,6 +34,10 @@ def defaults_for(config: Path | None, name: str | None, sources: list[str]) -> D
         sources = [place.text if isinstance(place, Address) else str(place)]
     regions = list(camera.lines), list(camera.zones), camera.size
     return Defaults(sources, setup.model_place, setup.exemplars(camera), camera.threshold, *regions)
+
+
+def joined(stored: list[Region], typed: list[Region]) -> list[Region]:
+    return [each for each in stored if each.name not in {t.name for t in typed}] + typed
 
 
 def _chosen(setup: Setup, name: str | None, sources: list[str]) -> CameraSetup:

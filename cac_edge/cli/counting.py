@@ -10,7 +10,7 @@ import typer
 
 from cac_edge import Counter, Exemplars, InputError, Line
 from cac_edge.boxes import parse_box
-from cac_edge.cli.configured import defaults_for
+from cac_edge.cli.configured import defaults_for, joined
 from cac_edge.cli.job import Sink, count_files, count_here
 from cac_edge.cli.options import (
     MODELS,
@@ -147,9 +147,7 @@ def count(
     only_photos = all(map(is_image, files))
     if lines and only_photos:
         raise InputError("a line needs video; --fps takes a folder as the frames of one")
-    size = None
-    if not (lines or zones):
-        lines, zones, size = [] if only_photos else given.lines, given.zones, given.size
+    lines, zones = joined([] if only_photos else given.lines, lines), joined(given.zones, zones)
     surveyed = survey_files(survey) if survey else []
     places = destinations(files, save) if save else {}
     records = [path for path in (jsonl, csv) if path and path != STANDARD_OUTPUT]
@@ -181,7 +179,7 @@ def count(
     heatmap = bool(save) and not loaded.spec.finds_points
     settings = Settings(threshold or given.threshold, method, heatmap)
     wanted = [*targets.values()] or None
-    job = Job(loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, size)
+    job = Job(loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, given.size)
     if ray is not None:
         with on_cluster(ray, job, spread, places, workers) as play:
             complete = count_files(lambda file: nullcontext(play(file)), spread, sinks, summaries)

@@ -120,7 +120,7 @@ def _add_cameras(app: FastAPI, station: Station, stills: Stills) -> None:
     def view(name: Name, after: int = 0) -> schema.View | None:
         """The newest frame, or null if its serial is `after` or there is none."""
         shot = station.watches[name].shot
-        return reports.view(station, name, shot) if shot and shot.serial != after else None
+        return reports.view(shot) if shot and shot.serial != after else None
 
     @app.get("/api/cameras/{camera}/history")
     def history(

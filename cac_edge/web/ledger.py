@@ -18,7 +18,7 @@ SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS totals (
-        camera TEXT PRIMARY KEY, figures TEXT, frames INT, ended INT
+        camera TEXT PRIMARY KEY, figures TEXT, finished TEXT
     );
     CREATE TABLE IF NOT EXISTS history (
         camera TEXT, time REAL, figures TEXT, PRIMARY KEY (camera, time)
@@ -31,8 +31,8 @@ class Standing(NamedTuple):
     """Where one camera's counting has got to."""
 
     targets: dict[str, Figures]
-    frames: int = 0  # Of a file, counted so far.
-    ended: bool = False
+    # None for a live source. For a file, what it was counted with once it has ended; before, "".
+    finished: str | None = None
 
 
 class Ledger:
@@ -48,7 +48,7 @@ class Ledger:
             rows = self._writer.execute("SELECT * FROM totals").fetchall()
         except sqlite3.Error as error:
             raise InputError(f"cannot use the totals in {path}: {error}") from error
-        self.standings = {name: Standing(_read(f), n, bool(end)) for name, f, n, end in rows}
+        self.standings = {name: Standing(_read(figures), end) for name, figures, end in rows}
 
     def record(self, camera: str, standing: Standing, time: float) -> None:
         before = self.standings.get(camera, Standing({}))
@@ -57,7 +57,7 @@ class Ledger:
         figures = json.dumps(standing.targets)
         with self._writer as database:
             database.execute(
-                "REPLACE INTO totals VALUES (?, ?, ?, ?)", (camera, figures, *standing[1:])
+                "REPLACE INTO totals VALUES (?, ?, ?)", (camera, figures, standing.finished)
             )
             if standing.targets != before.targets:
                 database.execute("REPLACE INTO history VALUES (?, ?, ?)", (camera, time, figures))

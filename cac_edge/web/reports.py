@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from cac_edge.outputs.records import figure_cells, looks_like_formula
 from cac_edge.result import Result
+from cac_edge.setup_file import CameraSetup
 from cac_edge.tracking.tick import Figures
 from cac_edge.web import schema
 from cac_edge.web.station import Station
@@ -36,21 +38,27 @@ def camera(station: Station, name: str) -> schema.Camera:
         registered=tick.registered if tick else True,
         threshold=station.camera(name).threshold or station.default_threshold,
         targets={target: schema.counts(figures) for target, figures in targets.items()},
+        drawing=_drawing(station.camera(name), watch.shot),
     )
 
 
-def view(station: Station, name: str, shot: Shot) -> schema.View:
-    setup, (height, width, _) = station.camera(name), shot.frame.shape
-    factors = np.divide((width, height), setup.size or (width, height))
+def _drawing(setup: CameraSetup, shot: Shot | None) -> schema.Drawing:
+    """In pixels of the newest frame, if there has been one."""
+    size = shot.size if shot else setup.size
+    factors = np.divide(size, setup.size) if size and setup.size else np.ones(2)
+    return schema.Drawing(
+        size=size,
+        lines=[schema.region(line, factors) for line in setup.lines],
+        zones=[schema.region(zone, factors) for zone in setup.zones],
+    )
+
+
+def view(shot: Shot) -> schema.View:
     found = shot.tick.steady if shot.tick else Result.empty({}, None, has_points=True)
     return schema.View(
         serial=shot.serial,
         picture=shot.picture,
-        drawing=schema.Drawing(
-            size=(width, height),
-            lines=[schema.region(line, factors) for line in setup.lines],
-            zones=[schema.region(zone, factors) for zone in setup.zones],
-        ),
+        size=shot.size,
         points=schema.rounded(found.points),
         sides=schema.rounded((found.boxes[:, 2:] - found.boxes[:, :2]).min(axis=1)),
         labels=found.labels.tolist(),
@@ -77,25 +85,30 @@ def table(station: Station, name: str) -> Iterator[str]:
     newest = (now, station.watches[name].standing.targets)
     label = f"'{name}" if looks_like_formula(name) else name
 
-    def rows() -> Iterator[dict[str, object]]:
-        for then, targets in chain(station.ledger.history(name, 0, now), [newest]):
-            overall = Figures.sum(targets.values())
-            stamp = datetime.fromtimestamp(then).astimezone().isoformat(timespec="seconds")
-            cells = [("count", overall.count), *figure_cells(overall, "")]
-            for target, each in targets.items():
-                cells += [(f"count:{target}", each.count), *figure_cells(each, f":{target}")]
-            yield {"camera": label, "time": stamp, **dict(cells)}
+    def changes() -> Iterator[tuple[float, dict[str, Figures]]]:
+        return chain(station.ledger.history(name, 0, now), [newest])
 
+    shapes = {tuple((n, *e.lines, "", *e.zones) for n, e in t.items()): t for _, t in changes()}
+    columns = dict.fromkeys(chain.from_iterable(map(_cells, shapes.values())))
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(chain.from_iterable(rows()))))
+    writer = csv.DictWriter(text, ["camera", "time", *columns])
     writer.writeheader()
-    for row in rows():
-        writer.writerow(row)
+    for then, targets in changes():
+        stamp = datetime.fromtimestamp(then).astimezone().isoformat(timespec="seconds")
+        writer.writerow({"camera": label, "time": stamp, **_cells(targets)})
         if text.tell() > CHUNK_BYTES:
             yield text.getvalue()
             text.seek(0)
             text.truncate()
     yield text.getvalue()
+
+
+def _cells(targets: dict[str, Figures]) -> dict[str, object]:
+    overall = Figures.sum(targets.values())
+    cells = [("count", overall.count), *figure_cells(overall, "")]
+    for target, each in targets.items():
+        cells += [(f"count:{target}", each.count), *figure_cells(each, f":{target}")]
+    return dict(cells)
 
 
 class Metrics(Collector):
@@ -119,10 +132,11 @@ class Metrics(Collector):
             fps.add_metric([name], state.fps)
             dropped.add_metric([name], state.dropped)
             for target, figures in state.targets.items():
-                in_view.add_metric([name, target], figures.count)
+                known = math.nan if state.health in DOWN else 1
+                in_view.add_metric([name, target], known * figures.count)
                 seen.add_metric([name, target], figures.total)
                 for zone, count in figures.zones.items():
-                    inside.add_metric([name, target, zone], count)
+                    inside.add_metric([name, target, zone], known * count)
                 for line, ways in figures.lines.items():
                     for direction, count in ways:
                         crossings.add_metric([name, target, line, direction], count)

@@ -1,5 +1,6 @@
 """A camera's totals across changes of set-up and restarts."""
 
+import math
 from dataclasses import replace
 
 from cac_edge.setup_file import CameraSetup
@@ -7,7 +8,7 @@ from cac_edge.tracking.regions import Crossings
 from cac_edge.tracking.tick import Figures, Tick
 
 NOTHING = Figures(0, 0, {}, {})
-RECOGNISE_SECONDS = 1
+RECOGNISE_SECONDS, DARK_SECONDS = 1, 10  # A camera may be dark for a while after a power cut.
 
 
 class RunningTotals:
@@ -20,7 +21,7 @@ class RunningTotals:
         self.tally, self._setup = setup.tally(), setup
         self._earlier = self.figures = _fitted(earlier, setup)
         self._seen_again: dict[str, int] = {}
-        self._started: float | None = None
+        self._deadlines: dict[str, float] = {}
 
     def under(self, setup: CameraSetup) -> "RunningTotals":
         if not {*self._setup.targets} <= {*setup.targets}:  # A tally cannot forget a target.
@@ -32,13 +33,14 @@ class RunningTotals:
 
     def add(self, tick: Tick) -> Tick:
         """The tally's tick, with the earlier figures in it."""
-        self._started = tick.time if self._started is None else self._started
-        if not 0 <= tick.time - self._started < RECOGNISE_SECONDS:
-            self._started = -RECOGNISE_SECONDS
         figures = {}
         for name, earlier in self._earlier.items():
             now = tick.targets.get(name, NOTHING)
-            if self._started >= 0:
+            deadline = self._deadlines.setdefault(name, tick.time + DARK_SECONDS)
+            if tick.time >= deadline:
+                self._deadlines[name] = -math.inf  # For good: time restarts with the source.
+            elif now.total:
+                self._deadlines[name] = min(deadline, tick.time + RECOGNISE_SECONDS)
                 self._seen_again[name] = min(earlier.count, now.total)
             new = max(now.total - self._seen_again.get(name, 0), 0)
             both = Figures.sum([earlier, now])

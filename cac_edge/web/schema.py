@@ -26,7 +26,7 @@ class Region(Request):
 class Drawing(Request):
     """Lines, each of two points, and zones, in pixels of a frame of `size`."""
 
-    size: tuple[int, int]
+    size: tuple[int, int] | None = None
     lines: list[Region] = []
     zones: list[Region] = []
 
@@ -68,7 +68,7 @@ class Ways(BaseModel):
 
 
 class Counts(BaseModel):
-    count: int = Field(description="In view now.")
+    count: int = Field(description="In view in the newest frame.")
     total: int = Field(description="Distinct objects since the last reset.")
     lines: dict[str, Ways]
     zones: dict[str, int]
@@ -84,6 +84,7 @@ class Camera(Counts):
     registered: bool
     threshold: float
     targets: dict[str, Counts]
+    drawing: Drawing
 
 
 class View(BaseModel):
@@ -91,7 +92,7 @@ class View(BaseModel):
 
     serial: int
     picture: str
-    drawing: Drawing
+    size: tuple[int, int]
     points: list[Point]
     sides: list[float]
     labels: list[int]

@@ -77,7 +77,8 @@ class Station:
                 camera, known = self.camera(name), any(c.name == name for c in stored.cameras)
                 standing = self.ledger.standings.get(name) if known else None
                 orders = camera, self.setup.exemplars(camera), standing or Standing({})
-                self.watches[name] = Watch(place, *orders, self.counter, publisher)
+                shared = self.counter, self.setup.model_place, publisher
+                self.watches[name] = Watch(place, *orders, *shared)
             self.close = stack.pop_all().close
 
     def camera(self, name: str) -> CameraSetup:

@@ -1,5 +1,6 @@
 """One camera, counted on a thread of its own whether or not anyone is looking."""
 
+import hashlib
 import logging
 import threading
 import time
@@ -8,25 +9,25 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
+import cac_edge
 from cac_edge.counter import Counter
 from cac_edge.errors import Error
 from cac_edge.exemplars import Exemplars
 from cac_edge.media.address import Address
 from cac_edge.media.sources import Frame, Source, open_source
+from cac_edge.outputs.mqtt import Mqtt
+from cac_edge.result import Result
 from cac_edge.setup_file import CameraSetup, check_openable
 from cac_edge.tracking.tick import Tick
 from cac_edge.web.ledger import Standing
 from cac_edge.web.pictures import preview
 from cac_edge.web.running_totals import RunningTotals
-
-if TYPE_CHECKING:
-    from cac_edge.outputs.mqtt import Mqtt
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,10 @@ class Shot:
     serial: int
     frame: np.ndarray
     tick: Tick | None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.frame.shape[1], self.frame.shape[0]
 
     @cached_property
     def picture(self) -> str:
@@ -66,9 +71,11 @@ class Watch:
         exemplars: list[Exemplars],
         standing: Standing,
         counter: Counter,
-        mqtt: "Mqtt | None",
+        model: str,
+        mqtt: Mqtt | None,
     ) -> None:
         self.name, self.place, self._counter, self._mqtt = setup.name, place, counter, mqtt
+        self._model = model
         self._orders = self._obeyed = _Orders(setup, exemplars)
         self._totals = RunningTotals(setup, standing.targets)
         self.standing = standing._replace(targets=self._totals.figures)
@@ -87,7 +94,7 @@ class Watch:
         source = self._source
         if self._failure:
             return "failed"
-        if self.standing.ended:
+        if self.standing.finished:
             return "ended"
         if source is None:
             return "playing" if self._is_file and self.shot else "connecting"
@@ -109,11 +116,12 @@ class Watch:
         self, setup: CameraSetup, exemplars: list[Exemplars], reset: bool = False
     ) -> None:
         with self._changed:
-            if reset or (setup, exemplars) != (self._orders.setup, self._orders.exemplars):
-                self._orders = _Orders(setup, exemplars, self._orders.resets + reset)
-                self._changed.notify_all()
-        if self._source and self._source.live and not self._source.connected:
-            self._source.close()  # No frame will come to wake the thread.
+            if not reset and (setup, exemplars) == (self._orders.setup, self._orders.exemplars):
+                return
+            self._orders = _Orders(setup, exemplars, self._orders.resets + reset)
+            self._changed.notify_all()
+        if (source := self._source) and source.live and not source.connected:
+            source.close()  # No frame will come to wake the thread.
 
     def stop(self) -> None:
         with self._changed:
@@ -126,6 +134,7 @@ class Watch:
         self._thread.join(STOP_SECONDS)
 
     def _run(self) -> None:
+        self._announce()
         while not self._stopped:
             try:
                 self._obey()
@@ -145,18 +154,39 @@ class Watch:
         self._obey()
 
     def _obey(self) -> None:
-        orders = self._orders
-        if orders is self._obeyed:
+        before, self._obeyed = self._obeyed, self._orders
+        if self._obeyed is before:
             return
-        if self._is_file or orders.resets != self._obeyed.resets:
-            self._totals = RunningTotals(orders.setup, {})
+        if self._is_file or self._obeyed.resets != before.resets:
+            self._start_over()
         else:
-            self._totals = self._totals.under(orders.setup)
-        self._obeyed, self.standing = orders, Standing(self._totals.figures)
+            self._carry_on(self._totals.under(self._obeyed.setup))
+
+    def _start_over(self) -> None:
+        self._carry_on(RunningTotals(self._obeyed.setup, {}))
+
+    def _carry_on(self, totals: RunningTotals) -> None:
+        self._totals, self.standing = (
+            totals,
+            Standing(totals.figures, "" if self._is_file else None),
+        )
+        self._announce()
+
+    def _announce(self) -> None:
+        """Figures that no frame brought, and so no crossing."""
         if self._mqtt:
+            targets = self.standing.targets
+            seen = Result.empty({name: each.count for name, each in targets.items()}, None, True)
+            setup, none = self._obeyed.setup, seen.labels
+            tick = Tick(
+                0, 0, none, seen, none, seen, none, targets, True, setup.lines + setup.zones
+            )
             self._mqtt.forget(self.name)
+            self._mqtt.publish(self.name, tick)
 
     def _follow(self, source: Source) -> None:
+        if self.standing.finished is not None:  # The camera used to be a file.
+            self._start_over()
         while not (self._stopped or source.frames.closed):
             self._obey()
             self._count(source.frames, source.fps)
@@ -164,19 +194,28 @@ class Watch:
                 raise Error(f"{self.place} has ended")
 
     def _play(self, source: Source) -> None:
-        if self.standing.ended:
+        basis = self._basis()
+        if self.standing.finished == basis:
             self._show(next(source.frames).image, None)
         else:
-            rest = islice(source.frames, self.standing.frames, None)
-            self._count(self._paced(rest), source.fps)
+            self._start_over()
+            self._count(self._paced(source.frames), source.fps)
             if self._interrupted():
                 return
             if not self._obeyed.exemplars and source.length != 1:  # Round again, to be drawn on.
                 self._wait(1 / source.fps)
                 return
-            self.standing = self.standing._replace(ended=True)
+            self.standing = self.standing._replace(finished=basis)
         source.close()
         self._wait(None)
+
+    def _basis(self) -> str:
+        """Changes with whatever could change a file's totals."""
+        orders, files = self._obeyed, (self.place, Path(self._model))
+        stamps = [each.stat()[6::2] for each in files if isinstance(each, Path) and each.exists()]
+        boxes = [(e.origin, e.box.tolist()) for each in orders.exemplars for e in each.examples]
+        parts = (cac_edge.__version__, self._model, str(self.place), stamps, orders.setup, boxes)
+        return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
     def _count(self, frames: Iterator[Frame], fps: float) -> None:
         """Until the frames end or there are new orders."""
@@ -196,7 +235,7 @@ class Watch:
             part, orders.exemplars, threshold=threshold, tally=totals.tally
         ):
             tick = totals.add(tick)
-            self.standing = Standing(tick.targets, (self.standing.frames + 1) * self._is_file)
+            self.standing = self.standing._replace(targets=tick.targets)
             self._show(tick.frame, tick)
             if self._mqtt:
                 self._mqtt.publish(self.name, tick)

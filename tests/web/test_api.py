@@ -72,12 +72,18 @@ def test_the_set_up_and_totals_outlast_a_restart_and_serve_the_command_line(taug
     assert figures(again.ended()) == figures(before)
 
 
-def test_a_file_carries_on_where_it_was_stopped(taught, serve, running_belt):
-    watch = taught.station.watches["belt"]
-    wait_until(lambda: watch.standing.frames > 8)
+def test_a_files_totals_are_kept_only_whole_and_for_the_same_set_up(taught, serve, tmp_path):
+    whole, config = figures(taught.ended()), tmp_path / "setup.yaml"
+    taught.http.post("/api/cameras/belt/reset")
+    taught.until(lambda camera: 0 < camera["total"] < whole["total"])
     taught.close()
-    true = len(running_belt[0].washers) + running_belt.passed(0)
-    assert serve().ended()["total"] == pytest.approx(true, abs=2)
+    served = serve()
+    assert figures(served.ended()) == whole
+    served.close()
+    config.write_text(config.read_text().replace("  targets:", "  threshold: 0.99\n  targets:"))
+    served = serve()
+    served.until(lambda camera: camera["fps"])
+    assert served.ended()["total"] == 0
 
 
 @needs_mediamtx

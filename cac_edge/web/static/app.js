@@ -16,6 +16,7 @@ const $ = (id) => document.getElementById(id);
 const stage = new Stage($("stage"), showEditor);
 let chosen = sessionStorage.getItem("camera");
 let camera = null;
+let targetsElsewhere = [];
 let adjusting = false;
 let errorTimer;
 
@@ -48,6 +49,8 @@ async function refreshCameras() {
   camera = cameras.find(({ name }) => name === chosen) ?? cameras[0];
   if (camera.name !== chosen) choose(camera.name);
   stage.names = Object.keys(camera.targets);
+  stage.drawing = camera.drawing;
+  targetsElsewhere = cameras.flatMap((each) => (each === camera ? [] : Object.keys(each.targets)));
   showTabs($("cameras"), cameras, chosen, choose);
   showHealth(camera.health);
   showFigures();
@@ -87,16 +90,17 @@ function showHealth(health) {
 function showFigures() {
   $("count").value = camera.count.toLocaleString();
   $("total").value = camera.total.toLocaleString();
-  const rows = (figures, cells) => Object.entries(figures).map(([name, each]) => [name, ...cells(each)]);
-  const targets = rows(camera.targets, ({ count, total }) => [count, total]);
-  const lines = rows(camera.lines, ({ forward, backward }) => [forward, backward]);
-  // With no target there are no figures, but what was drawn must still be listed.
-  const drawn = (kind, zeros) => (stage.view?.drawing[kind] ?? []).map(({ name }) => [name, ...zeros]);
+  const targets = Object.entries(camera.targets).map(([name, { count, total }]) => [name, count, total]);
+  const lines = camera.drawing.lines.map(({ name }) => {
+    const { forward = 0, backward = 0 } = camera.lines[name] ?? {};
+    return [name, forward, backward];
+  });
+  const zones = camera.drawing.zones.map(({ name }) => [name, Number(camera.zones[name]) || 0]);
   const targetActions = [["↓", "Download the examples of", saveExamples], ["×", "Remove", removeTarget]];
   const remove = (kind) => [["×", "Remove", action((name) => removeRegion(kind, name))]];
   showTable($("targets"), ["Targets", "In view", "Total"], targets, targetActions, true);
-  showTable($("lines"), ["Lines", "Forward", "Backward"], targets.length ? lines : drawn("lines", [0, 0]), remove("lines"));
-  showTable($("zones"), ["Zones", "Inside"], targets.length ? rows(camera.zones, (n) => [n]) : drawn("zones", [0]), remove("zones"));
+  showTable($("lines"), ["Lines", "Forward", "Backward"], lines, remove("lines"));
+  showTable($("zones"), ["Zones", "Inside"], zones, remove("zones"));
   if (!adjusting) $("threshold").value = $("threshold-value").value = camera.threshold.toFixed(2);
   $("reset").textContent = camera.health === "ended" ? "Play again" : "Reset totals";
 }
@@ -134,18 +138,20 @@ function endSketch() {
 }
 
 async function startExamples({ still, size, picture }) {
-  startSketch("examples", stage.names, { still, size, image: await decode(picture) });
+  const taken = [...stage.names, ...targetsElsewhere];
+  startSketch("examples", taken, { still, size, image: await decode(picture) });
 }
 
 function startRegion(kind) {
-  const { drawing } = stage.view;
-  startSketch(kind, drawing[kind].map(({ name }) => name), { size: drawing.size });
+  startSketch(kind, camera.drawing[kind].map(({ name }) => name), { size: stage.view.size });
 }
 
 async function saveSketch(shapes) {
   const { kind, still } = stage.sketch;
   const name = $("name").value.trim();
   if (kind === "examples") {
+    const shared = `Another camera counts ${name} too, and will use these examples as well. Add them?`;
+    if (targetsElsewhere.includes(name) && !confirm(shared)) return;
     await ask("POST", path("/examples"), { target: name, still, boxes: shapes.map((s) => s.flat()) });
   } else {
     await redraw(kind, name, [{ name, points: shapes.flat() }]);
@@ -155,10 +161,9 @@ async function saveSketch(shapes) {
 
 // Replaces the line or zone of this name, in the drawing as the server has it now.
 async function redraw(kind, name, added) {
-  const { drawing } = await ask("GET", path("/view"));
+  const { drawing } = await ask("GET", path());
   drawing[kind] = [...drawing[kind].filter((each) => each.name !== name), ...added];
   await ask("PATCH", path(), { drawing });
-  stage.view.serial = 0;
 }
 
 async function removeRegion(kind, name) {
@@ -200,7 +205,10 @@ $("default-threshold").onclick = () => setThreshold(null);
 $("reset").onclick = action(async () => {
   if (camera.health === "ended" || confirm("Start the totals from zero?")) await ask("POST", path("/reset"));
 });
-$("csv").onclick = action(() => download(path("/counts.csv"), `${chosen}.csv`));
+$("csv").onclick = action(() => {
+  $("csv").disabled = true;
+  return download(path("/counts.csv"), `${chosen}.csv`).finally(() => ($("csv").disabled = false));
+});
 $("figure").onchange = $("span").onchange = action(refreshChart);
 
 repeat(250, refreshCameras, () => showHealth("offline"));

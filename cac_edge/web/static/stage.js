@@ -14,6 +14,7 @@ export async function decode(url) {
 export class Stage {
   view = null; // The newest frame, with its decoded `image`.
   names = [];
+  drawing = { lines: [], zones: [] };
   sketch = null; // { kind, image, size, shapes } while someone draws. Shapes are lists of points.
   #drag = null;
 
@@ -52,8 +53,8 @@ export class Stage {
         const colour = colourOf(this.names.indexOf(view.names[view.labels[i]]));
         dot(pen, shown(point), Math.min(Math.max(view.sides[i] * scale * 0.15, 2), 8), colour);
       });
-      for (const { name, points } of view.drawing.zones) zone(pen, points.map(shown), name);
-      for (const { name, points } of view.drawing.lines) line(pen, points.map(shown), name);
+      for (const { name, points } of this.drawing.zones) zone(pen, points.map(shown), name);
+      for (const { name, points } of this.drawing.lines) line(pen, points.map(shown), name);
     }
     if (!sketch) return;
     const shapes = [...sketch.shapes, ...(this.#drag ? [this.#drag] : [])].map((s) => s.map(shown));
@@ -73,7 +74,7 @@ export class Stage {
   }
 
   #fit() {
-    const size = this.sketch?.size ?? this.view.drawing.size;
+    const size = this.sketch?.size ?? this.view.size;
     const { width, height } = this.canvas.getBoundingClientRect();
     const scale = Math.min(width / size[0], height / size[1]);
     return { left: (width - size[0] * scale) / 2, top: (height - size[1] * scale) / 2, scale, size };
