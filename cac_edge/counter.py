@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from weakref import WeakKeyDictionary
 
@@ -154,12 +155,13 @@ class Counter:
             self._check_asked(given, settings.threshold, settings.method)
             whole = WholeFrameCounter(self._backend, self._embedder, refresh)
             return lambda frame, moment: whole(frame, settings.heatmap, moment.time)
+        detector = partial(Detector, self._backend, self._embedder, settings=settings)
         if exemplars is not None:
-            return Detector(self._backend, self._targets(_listed(exemplars, boxes)), settings)
+            return detector(self._targets(_listed(exemplars, boxes)))
 
         def start(frame: np.ndarray) -> Detector | None:
             found = self.discover(frame) if boxes is None else Exemplars.cut(frame, boxes)
-            return Detector(self._backend, self._targets([found]), settings) if found else None
+            return detector(self._targets([found])) if found else None
 
         return LateDetector(start, settings.heatmap)
 

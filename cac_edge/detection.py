@@ -10,18 +10,17 @@ import cv2
 import numpy as np
 
 from cac_edge import zoom
-from cac_edge.embedding import Target
+from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import DEFAULT_NAME, fingerprint
 from cac_edge.looking import Query, Sighting, look, window
 from cac_edge.model_file import Method
 from cac_edge.peaks import Peaks, distinct
+from cac_edge.presence import is_present
 from cac_edge.result import Result
 from cac_edge.runtime.backend import Backend, Channel
 from cac_edge.scaling import MAX_SCALED_PIXELS
 
-# Until a target is known to be in a scene, its surest object must pass the threshold by this.
-PRESENCE_MARGIN = 0.14
 SEARCH_SIZES = 48  # A search looks at a window with the area of a square this many objects across.
 LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
 
@@ -47,12 +46,15 @@ class Settings:
 class Detector:
     """Counts in one photo, or in the frames of one scene, where it remembers the objects' sizes."""
 
-    def __init__(self, backend: Backend, targets: Sequence[Target], settings: Settings) -> None:
+    def __init__(
+        self, backend: Backend, embedder: Embedder, targets: Sequence[Target], settings: Settings
+    ) -> None:
         if settings.method == "integral" and len(targets) > 1:
             raise InputError(
                 "method='integral' cannot share objects out; give it one target at a time"
             )
         self._backend, self._targets, self._heatmap = backend, targets, settings.heatmap
+        self._embedder = embedder
         about_points = len(targets) > 1 or settings.threshold is not None
         self._method = settings.method or ("peaks" if about_points else backend.spec.method)
         self._threshold = settings.threshold or backend.spec.threshold
@@ -75,16 +77,16 @@ class Detector:
         sightings = look(self._backend, frame, queries, self._floor)
         if not self._backend.spec.measures:
             return self._result(frame, sightings, [True] * len(pairs))
-        for index, held in enumerate(self._zooms):
+        present = []
+        for index, (target, held) in enumerate(pairs):
             if held.wants_search(time):
                 octaves, sightings[index] = self._search(frame, queries[index], sightings[index])
                 held.searched(octaves, time)
-            held.follow(sightings[index], moment)
-        sure = min(self._threshold + PRESENCE_MARGIN, (1 + self._threshold) / 2)
-        present = [
-            held.found or sighting.peaks.scores.max(initial=0) > sure
-            for held, sighting in zip(self._zooms, sightings, strict=True)
-        ]
+            peaks = sightings[index].peaks
+            there = held.found or is_present(self._embedder, target, frame, peaks, self._threshold)
+            if there:
+                held.follow(sightings[index], moment)
+            present.append(there)
         return self._result(frame, sightings, present)
 
     def _search(self, frame: np.ndarray, query: Query, first: Sighting) -> tuple[float, Sighting]:

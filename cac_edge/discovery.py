@@ -7,16 +7,17 @@ import numpy as np
 from cac_edge.embedding import Embedder
 from cac_edge.exemplars import Exemplars
 from cac_edge.looking import Query, Sighting, look, window
-from cac_edge.peaks import Peaks, distinct
+from cac_edge.peaks import Peaks, distinct, whole_boxes
 from cac_edge.runtime.backend import Backend, slots_shape
 
 STEP = 0.75  # Octaves between the sizes that are tried.
 LEAST_SIZE = 7  # Pixels.
 FEWEST_ACROSS, MOST_ACROSS = 3.5, 150  # How many objects would span the image.
 WINDOW_SIZES = 36  # Small sizes are tried on a window that is this many objects across.
-FAINT = 0.18
+FAINT, LIKELY = 0.18, 0.3  # Scores. With no examples to match, a real object may be faint.
 CANDIDATES, PROPOSALS, EXAMPLES = 4, 10, 3
 LEAST_REPEATS = 2
+SIZE_POWER = 1.4
 
 
 def discover(backend: Backend, embedder: Embedder, frame: np.ndarray) -> Exemplars | None:
@@ -33,8 +34,8 @@ def discover(backend: Backend, embedder: Embedder, frame: np.ndarray) -> Exempla
         target = embedder(exemplars)
         trial = _look(backend, frame, Query(target.slots, target.size))
         repeats = np.count_nonzero(trial.peaks.scores > backend.spec.threshold)
-        if repeats >= LEAST_REPEATS and _merit(trial) > best_merit:
-            best, best_merit = exemplars, _merit(trial)
+        if repeats >= LEAST_REPEATS and (merit := _merit(sighting, trial)) > best_merit:
+            best, best_merit = exemplars, merit
     return best
 
 
@@ -48,22 +49,23 @@ def _look(backend: Backend, frame: np.ndarray, query: Query) -> Sighting:
     return sighting._replace(peaks=Peaks(points + corner, sides, scores))
 
 
-def _fit(sighting: Sighting) -> np.ndarray:
+def _fit(sighting: Sighting, floor: float = FAINT) -> np.ndarray:
     """For each peak: how sure it is, and how near the size that was asked for."""
     octaves = np.log2(sighting.peaks.sides.prod(axis=1) / sighting.size**2) / 2
-    return np.asarray((sighting.peaks.scores - FAINT) ** 2 * np.exp(-2 * octaves**2))
+    return np.asarray((sighting.peaks.scores - floor).clip(0) ** 2 * np.exp(-2 * octaves**2))
 
 
-def _merit(sighting: Sighting) -> float:
+def _merit(proposed: Sighting, trial: Sighting | None = None) -> float:
     """Fine texture repeats more than the objects that it is on, so size counts too."""
-    return float(_fit(sighting).sum() * sighting.size)
+    fit, size = _fit(proposed).sum(), proposed.size
+    if trial:
+        fit, size = fit**0.3 * _fit(trial, LIKELY).sum() ** 0.7, trial.size
+    return float(fit * size**SIZE_POWER)
 
 
 def _alike(embedder: Embedder, frame: np.ndarray, sighting: Sighting) -> Exemplars | None:
     """The few among the best proposals that most resemble the others."""
-    points, sides, _ = sighting.peaks.subset(np.argsort(-_fit(sighting))[:PROPOSALS])
-    boxes = np.hstack([points - sides / 2, points + sides / 2]).clip(0, frame.shape[1::-1] * 2)
-    boxes = boxes[(boxes[:, 2:] - boxes[:, :2] > np.maximum(0.7 * sides, 1)).all(axis=1)]
+    boxes = whole_boxes(sighting.peaks.subset(np.argsort(-_fit(sighting))[:PROPOSALS]), frame)
     if len(boxes) < LEAST_REPEATS:
         return None
     proposals = Exemplars.cut(frame, boxes)

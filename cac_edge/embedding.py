@@ -1,6 +1,8 @@
 """From example crops to the vectors that frames are matched against. Runs once per target."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import product
 
 import cv2
@@ -12,6 +14,8 @@ from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 from cac_edge.scaling import resize, stretch
 
+BLUR_SIZES, MOST_BLURRED = 0.35, 3
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -21,17 +25,18 @@ class Target:
     size: float
     slots: np.ndarray
     sizes_at_home: dict[int, float]  # By the fingerprint of each image that gave examples.
+    blurred: Callable[[], np.ndarray]  # The examples' vectors as if in motion, made on first use.
 
 
 class Embedder:
     """Always on the CPU in FP32, so that every backend matches against the same vectors."""
 
     def __init__(self, model: Model) -> None:
-        self._spec = model.spec
+        self.spec = model.spec
         self._embed = Session(model.graph("embed"), threads=1)
 
     def __call__(self, exemplars: Exemplars) -> Target:
-        spec, views = self._spec, self._views(exemplars)
+        spec, views = self.spec, self._views(exemplars)
         slots = fill_slots(self.vectors(exemplars), spec.slots)
         # Spare slots have no share in the mean, but can be an object's best match.
         for slot, (degrees, (crop, box)) in zip(
@@ -39,19 +44,29 @@ class Embedder:
         ):
             turned, turned_box = _turned(crop, box, degrees, spec)
             slot[:-1] = self._embed(crop=turned, box=turned_box)
-        return Target(exemplars.name, exemplars.size, slots, exemplars.sizes_by_origin)
+        blurred = cache(partial(self._blurred, views[:MOST_BLURRED]))
+        return Target(exemplars.name, exemplars.size, slots, exemplars.sizes_by_origin, blurred)
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
-        return np.array([self._embed(crop=crop, box=box) for crop, box in self._views(exemplars)])
+        return np.array([*self.each_vector(exemplars)])
+
+    def each_vector(self, exemplars: Exemplars) -> Iterator[np.ndarray]:
+        return (self._embed(crop=crop, box=box) for crop, box in self._views(exemplars))
 
     def whole(self, frame: np.ndarray) -> np.ndarray:
         """The slots of a model that finds its own examples in the frame."""
-        side = self._spec.crop_side
+        side = self.spec.crop_side
         box = np.array([0, 0, side, side], np.float32)
         return fill_slots(self._embed(crop=stretch(frame, side, side), box=box)[None], 1)
 
+    def _blurred(self, views: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        length = round(BLUR_SIZES * self.spec.object_size) | 1
+        lines = np.ones((1, length)), np.ones((length, 1)), np.eye(length), np.eye(length)[::-1]
+        smeared = ((cv2.filter2D(crop, -1, line / length), box) for crop, box in views for line in lines)
+        return np.array([self._embed(crop=crop, box=box) for crop, box in smeared])
+
     def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
-        spec, sizes = self._spec, exemplars.sizes_by_origin
+        spec, sizes = self.spec, exemplars.sizes_by_origin
         return [_centred(e, spec.object_size / sizes[e.origin], spec) for e in exemplars.examples]
 
 

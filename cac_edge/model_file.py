@@ -46,6 +46,7 @@ class Spec:
     targets: int = 1  # How many one pass can match, with their slots one after another.
     proposes: bool = False  # Whether slots of zeros ask for whatever repeats.
     measures: bool = False  # Whether its boxes have the sizes of objects unlike the examples'.
+    likeness: float = 0  # For a target to be present, an object needs this cosine to an example.
 
     @property
     def finds_points(self) -> bool:

@@ -28,6 +28,13 @@ def read_peaks(maps: np.ndarray, threshold: float, spec: Spec) -> Peaks:
     return Peaks(points, np.exp(log_sides) * spec.object_size, values[:, Channel.PEAK])
 
 
+def whole_boxes(peaks: Peaks, frame: np.ndarray) -> np.ndarray:
+    """The boxes of those that the frame's edge leaves fit to be examples."""
+    points, sides, _ = peaks
+    boxes = np.hstack([points - sides / 2, points + sides / 2]).clip(0, frame.shape[1::-1] * 2)
+    return np.asarray(boxes[(boxes[:, 2:] - boxes[:, :2] > np.maximum(0.7 * sides, 1)).all(axis=1)])
+
+
 def distinct(peaks: Peaks, merge_distance: float) -> np.ndarray:
     """Indices of the peaks that have no surer one on the same object, surest first."""
     order = np.argsort(-peaks.scores, kind="stable")

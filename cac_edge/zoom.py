@@ -14,7 +14,7 @@ SEARCH_REACH = 1.5
 FOLLOW_REACH = 3
 TOLERANCE = 0.2  # Boxes this near the size that was asked for say that it is right.
 FAINT, PRESENT, SURE = 0.2, 0.5, 0.65  # Scores.
-HAZY, CLEAR = 0.42, 0.57  # Values of `clarity`.
+HAZY, CLEAR = 0.42, 0.6  # Values of `clarity`.
 RETRY_SECONDS = 1
 LOST_SECONDS = 5
 FOLLOW_SECONDS = 1.5
@@ -57,8 +57,8 @@ def search(first: Sighting, look: Callable[[float], Sighting], least: float) -> 
     def merit(level: float) -> float:
         if level not in tried:
             tried[level] = look(level)
-        # Shrinking a frame too far leaves only the clearest objects, so that costs more.
-        return clarity(tried[level]) - 0.03 * abs(level) - 0.05 * level
+        # Any change must earn its place; more so shrinking, which leaves only the clearest objects.
+        return clarity(tried[level]) - 0.035 * bool(level) - 0.005 * abs(level) - 0.035 * level
 
     best = max([0.0, 1.0], key=merit)
     if clarity(tried[best]) < PRESENT and least <= -1:  # Smaller objects cost more to look for.
@@ -75,7 +75,8 @@ class Zoom:
     def __init__(self, size: float) -> None:
         self._examples_size = size
         self._level = 0.0
-        self.found = False  # Whether the target has been seen for sure in this scene.
+        self.found = False  # Whether the target has been seen in this scene,
+        self._sized = False  # and so surely that its size needs no more searching.
         self._search_at = self._seen_at = -math.inf
         self._usual_error = self._error = self._magnification = 0.0
 
@@ -92,7 +93,7 @@ class Zoom:
 
     def hold(self, size: float, time: float) -> None:
         """The examples are in this very frame, at this size."""
-        self._examples_size, self._level, self.found = size, 0, True
+        self._examples_size, self._level, self.found, self._sized = size, 0, True, True
         self._search_at, self._seen_at = time + LOST_SECONDS, -math.inf
 
     def follow(self, sighting: Sighting, moment: Moment) -> None:
@@ -114,5 +115,6 @@ class Zoom:
             self._level, self._error = self._level + step, self._usual_error
             self._magnification = magnification - np.clip(grown - step, -2 * STEP, 2 * STEP)
         self._seen_at = time
-        if confidence(sighting) >= SURE or self.found:
-            self.found, self._search_at = True, time + LOST_SECONDS
+        self.found = True
+        if confidence(sighting) >= SURE or self._sized:
+            self._sized, self._search_at = True, time + LOST_SECONDS

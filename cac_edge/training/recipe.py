@@ -85,6 +85,7 @@ class EdgeRecipe(Recipe):
     trunk: EdgeTrunk = "mobilenet"
     channels: int = 48  # Of the head.
     context: bool = False  # Whether the head also looks round at half resolution.
+    likeness: float = 0  # Stored in the model: see `Spec`.
 
     def __post_init__(self) -> None:
         super().__post_init__()

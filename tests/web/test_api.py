@@ -14,6 +14,7 @@ from cac_edge import InputError
 from cac_edge.media.address import locate
 from cac_edge.web import guard, pictures, server
 from tests.live import Server, free_port, needs_mediamtx, wait_until
+from tests.outputs.broker import Mosquitto, needs_mosquitto
 
 GATE = {"gate": [(300, 330), (300, 10)]}
 TOKEN = "a-token-of-sixteen"
@@ -207,3 +208,17 @@ def test_files_in_use_edited_or_too_new_are_left_alone(serve, video, tmp_path):
     with pytest.raises(InputError, match="upgrade"):
         serve()
     assert config.read_text() == edited
+
+
+@needs_mosquitto
+def test_mqtt_gets_the_same_figures(serve, video, photo, belt, tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        heard, served = broker.listen(), serve(video, mqtt=broker.url)
+        served.draw(GATE)
+        served.teach(photo, belt.examples())
+        camera = served.ended()
+        wait_until(lambda: figures(heard.on("belt/counts")[-1]) == figures(camera))
+        served.http.patch("/api/cameras/belt", json={"targets": []})
+        wait_until(lambda: heard.on("belt/counts")[-1]["total"] == 0)
+        assert len(heard.on("belt/crossings/gate")) == camera["lines"]["gate"]["forward"] > 0
+        served.close()

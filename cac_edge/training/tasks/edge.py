@@ -56,12 +56,13 @@ class EdgeTask(Task[EdgeRecipe, Edge, Batch]):
             slots=SLOTS,
             spare_turns=[45, 135, 90],
             vector_size=KEY_CHANNELS + SHAPE_VALUES,
-            threshold=0.38,
+            threshold=0.3,
             merge_distance=0.3,
             options=self._options(),
             targets=4,
             proposes=self.recipe.source == "scenes",
             measures=True,
+            likeness=self.recipe.likeness,
         )
 
     def network(self) -> Edge:

@@ -1,0 +1,35 @@
+"""Whether a target is in a scene at all. Asked for what is absent, the network offers its like."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cac_edge.embedding import Embedder, Target
+from cac_edge.exemplars import Exemplars
+from cac_edge.peaks import Peaks, whole_boxes
+
+MARGIN = 0.1  # By which the surest object must pass the threshold.
+CHECKED = 5
+
+
+def is_present(
+    embedder: Embedder, target: Target, frame: np.ndarray, peaks: Peaks, threshold: float
+) -> bool:
+    if peaks.scores.max(initial=0) <= min(threshold + MARGIN, (1 + threshold) / 2):
+        return False
+    least = embedder.spec.likeness
+    return not least or any(each >= least for each in likenesses(embedder, target, frame, peaks))
+
+
+def likenesses(
+    embedder: Embedder, target: Target, frame: np.ndarray, peaks: Peaks
+) -> Iterator[float]:
+    """For each of the surest few objects, embedded as an example: the cosine to the nearest one."""
+    boxes = whole_boxes(peaks.subset(np.argsort(-peaks.scores)[: 4 * CHECKED]), frame)[:CHECKED]
+    known = _units(np.vstack([target.slots[:, :-1], target.blurred()]))
+    for vector in embedder.each_vector(Exemplars.cut(frame, boxes)) if len(boxes) else ():
+        yield float((known @ _units(vector)).max())
+
+
+def _units(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9))
