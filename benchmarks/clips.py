@@ -61,8 +61,8 @@ def changes(ticks: Iterable[Tick]) -> str:
 
 
 def blinks(ticks: Iterable[Tick]) -> str:
-    """A blink is a frame in which an object that was shown comes back, well inside the frame."""
-    shown: dict[str, dict[int, int]] = {"steady": {}, "raw": {}}
+    """A blink is an object that vanishes and comes back, both well inside the frame."""
+    shown: dict[str, dict[int, float]] = {"steady": {}, "raw": {}}
     counts = dict.fromkeys(shown, 0)
     for tick in ticks:
         middle = np.array(tick.frame.shape[1::-1]) / 2
@@ -70,7 +70,7 @@ def blinks(ticks: Iterable[Tick]) -> str:
         for name, (ids, result) in both.items():
             inner = ids[(abs(result.points - middle) < middle - 30).all(axis=1)].tolist()
             counts[name] += sum(shown[name].get(i, tick.index) < tick.index - 1 for i in inner)
-            shown[name] |= dict.fromkeys(ids.tolist(), tick.index)
+            shown[name] |= dict.fromkeys(ids.tolist(), np.inf) | dict.fromkeys(inner, tick.index)
     return f"{counts['steady']} blinks; {counts['raw']} frame by frame; total {tick.total}"
 
 

@@ -202,7 +202,9 @@ class Census:
         # Or the map has it twice, and this is the entry that nothing in view answers to.
         missed = (earlier["unseen"] > DOUBLE_SECONDS) & np.isfinite(earlier["last"])
         at_rest = np.hypot(*later["wander"].T) < REST_SIZES * tracks.sizes(later)
-        usable |= missed[columns] & at_rest[rows] & (distances < 0.5 * reach[rows])
+        flown_past = np.hypot(*(earlier["drift"] - earlier["velocity"]).T) > tracks.sizes(earlier)
+        doubled = missed[columns] & (at_rest[rows] | flown_past[columns])
+        usable |= doubled & (distances < 0.5 * reach[rows])
         usable &= later["label"][rows] == earlier["label"][columns]
         # One that should be out of view is more likely a new object's neighbour.
         usable &= in_view[columns] | (distances < 0.4 * reach[rows])

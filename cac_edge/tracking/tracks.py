@@ -13,10 +13,11 @@ CONFIRM_SECONDS = 0.2
 CONFIRM_HITS = 5  # For a fast object and a fast camera.
 SETTLE_SECONDS = 1.5  # An object seen for this long stays counted when it vanishes from view.
 ARRIVE_SECONDS = 3  # Seen for this long in one visit, it counts whatever its earlier record.
-COUNT_ABOVE, WITHDRAW_BELOW = 0.42, 0.38  # The share of its time in view in which it was seen.
+COUNT_ABOVE, WITHDRAW_BELOW = 0.5, 0.45  # The share of its time in view in which it was seen.
 SHOW_ABOVE, HIDE_BELOW = 0.6, 0.3  # The same, over the last `PRESENCE_SECONDS`.
 PRESENCE_SECONDS = 1.5
-HIDE_AFTER_SECONDS = 0.6
+HIDE_AFTER_SECONDS, HIDE_PARKED_SECONDS = 0.6, 1.2
+PARKED_SECONDS = 1
 FORGET_MOVING_SECONDS, FORGET_STILL_SECONDS = 1.5, 5
 PLACE_SECONDS = 1
 WANDER_SECONDS, MOVING_SIZES = 2, 0.6
@@ -210,7 +211,8 @@ def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
     stays = tracks["counted"] & stays_counted(tracks)
     arrived = lately & (tracks["visit"] >= ARRIVE_SECONDS)
     tracks["counted"] = stays | (confirmed & (share >= COUNT_ABOVE)) | arrived
-    gone = tracks["unseen"] > HIDE_AFTER_SECONDS
+    parked = (tracks["seen"] >= PARKED_SECONDS) & ~is_moving(tracks)
+    gone = tracks["unseen"] > np.where(parked, HIDE_PARKED_SECONDS, HIDE_AFTER_SECONDS)
     tracks["presence"][gone] = tracks["presence"][gone].clip(max=SHOW_ABOVE - 0.05)
     stays = tracks["shown"] & ~gone & (tracks["presence"] > HIDE_BELOW)
     tracks["shown"] = stays | (confirmed & lately)

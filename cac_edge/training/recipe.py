@@ -85,12 +85,15 @@ class EdgeRecipe(Recipe):
     trunk: EdgeTrunk = "mobilenet"
     channels: int = 48  # Of the head.
     context: bool = False  # Whether the head also looks round at half resolution.
-    likeness: float = 0  # Stored in the model: see `Spec`.
+    threshold: float = 0.3  # These two are stored in the model: see `Spec`.
+    likeness: float = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 8 <= self.channels <= 512:
             raise ValueError("channels must be 8 to 512")
+        if not (0 < self.threshold < 1 and self.likeness < 1):
+            raise ValueError("threshold must be above 0, and it and likeness below 1")
 
 
 @dataclass(frozen=True)

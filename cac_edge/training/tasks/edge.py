@@ -56,7 +56,7 @@ class EdgeTask(Task[EdgeRecipe, Edge, Batch]):
             slots=SLOTS,
             spare_turns=[45, 135, 90],
             vector_size=KEY_CHANNELS + SHAPE_VALUES,
-            threshold=0.3,
+            threshold=self.recipe.threshold,
             merge_distance=0.3,
             options=self._options(),
             targets=4,
