@@ -2,13 +2,6 @@ import os
 
 import pytest
 
-from cac_edge.model_file import Model
-
-
-@pytest.fixture(scope="session")
-def model():
-    return Model.load("edge")
-
 
 @pytest.fixture(scope="session")
 def yolo_graph(tmp_path_factory):

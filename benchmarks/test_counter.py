@@ -35,6 +35,15 @@ def test_count(benchmark, counter, width, height, object_px):
     assert benchmark(counter.count, frame, counter.embed(frame, boxes)).count
 
 
+def test_count_with_examples_from_another_image(benchmark, counter):
+    frame, boxes = scene(1920, 1080, 48)
+    assert benchmark(counter.count, frame[::-1].copy(), counter.embed(frame, boxes)).count
+
+
+def test_count_with_no_examples(benchmark, counter):
+    assert benchmark(counter.count, scene(1920, 1080, 48)[0]).count
+
+
 def test_embed(benchmark, counter):
     assert len(benchmark(counter.embed, *scene(1920, 1080, 48))) == 3
 
@@ -58,8 +67,8 @@ def test_command_line_on_one_photo(benchmark, tmp_path):
 
 
 @pytest.mark.parametrize(("width", "height"), [(640, 384), (1920, 1080)])
-@pytest.mark.parametrize("name", ["gmn", "gcnet"])
-def test_other_models(benchmark, name, width, height):
+@pytest.mark.parametrize("name", ["edge", "edge-large", "gmn", "gcnet"])
+def test_each_model(benchmark, name, width, height):
     frame, boxes = scene(width, height, 48)
     with Counter(name) as counter:
         target = counter.embed(frame, boxes) if counter.finds_points else None

@@ -1,26 +1,31 @@
 """The network alone beside YOLO26n: same runtime, same options, same 640x384 input."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 
+from cac_edge.model_file import Model
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.parity import probe
 
-MOST_OF_YOLO = 0.6
+MOST_OF_YOLO = {"edge": 0.6, "edge-large": 3}
 pytestmark = pytest.mark.benchmark(group="network at 640x384", warmup=True, warmup_iterations=5)
 
 
 @pytest.fixture(scope="module")
-def networks(model, yolo_graph):
-    frame, slots = probe(model, 384, 640)
+def networks(yolo_graph):
+    runs = {}
+    for name in MOST_OF_YOLO:
+        model = Model.load(name)
+        frame, slots = probe(model, 384, 640)
+        runs[name] = partial(Session(model.graph("count")), frame=frame, slots=slots)
     pixels = np.ascontiguousarray(frame.transpose(2, 0, 1)[None] / 255, np.float32)
-    edge, yolo = Session(model.graph("count")), Session(yolo_graph)
-    return {"edge": lambda: edge(frame=frame, slots=slots), "yolo26n": lambda: yolo(images=pixels)}
+    return runs | {"yolo26n": partial(Session(yolo_graph), images=pixels)}
 
 
-@pytest.mark.parametrize("name", ["edge", "yolo26n"])
+@pytest.mark.parametrize("name", [*MOST_OF_YOLO, "yolo26n"])
 def test_network(benchmark, networks, name):
     assert np.isfinite(benchmark(networks[name])).all()
 
@@ -34,7 +39,8 @@ def test_ratio_to_yolo(networks, capsys):
                 started = time.perf_counter()
                 run()
                 times[name].append(time.perf_counter() - started)
-    ratio = np.median(times["edge"]) / np.median(times["yolo26n"])
+    ratios = {name: np.median(times[name]) / np.median(times["yolo26n"]) for name in MOST_OF_YOLO}
     with capsys.disabled():
-        print(f"\nedge takes {ratio:.2f} of YOLO26n's time (at most {MOST_OF_YOLO})")
-    assert ratio <= MOST_OF_YOLO
+        for name, ratio in ratios.items():
+            print(f"\n{name} takes {ratio:.2f} of YOLO26n's time (at most {MOST_OF_YOLO[name]})")
+    assert all(ratio <= MOST_OF_YOLO[name] for name, ratio in ratios.items())
