@@ -17,8 +17,9 @@ def is_present(
 ) -> bool:
     if peaks.scores.max(initial=0) <= min(threshold + MARGIN, (1 + threshold) / 2):
         return False
-    least = embedder.spec.likeness
-    return not least or any(each >= least for each in likenesses(embedder, target, frame, peaks))
+    spec = embedder.spec
+    least = spec.likeness - max(spec.threshold - threshold, 0)  # A lower threshold eases both.
+    return least <= 0 or any(each >= least for each in likenesses(embedder, target, frame, peaks))
 
 
 def likenesses(

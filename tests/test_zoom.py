@@ -26,7 +26,7 @@ def test_a_large_frame_is_searched_in_a_window(counter, washers, passes):
     large = Belt(6000, 4400, frames=1, seed=2)[0]
     result = counter.count(resized(large.image, 0.55), washers)
     assert result.count == pytest.approx(len(large.washers), rel=0.02)
-    assert len(passes) < 14
+    assert sum(passes.count(each) > 1 for each in {*passes}) == 1  # Only the last look is tiled.
 
 
 def test_sharp_examples_find_blurred_objects(counter, belt, washers):
