@@ -62,7 +62,9 @@ class Embedder:
     def _blurred(self, views: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         length = round(BLUR_SIZES * self.spec.object_size) | 1
         lines = np.ones((1, length)), np.ones((length, 1)), np.eye(length), np.eye(length)[::-1]
-        smeared = ((cv2.filter2D(crop, -1, line / length), box) for crop, box in views for line in lines)
+        smeared = (
+            (cv2.filter2D(crop, -1, line / length), box) for crop, box in views for line in lines
+        )
         return np.array([self._embed(crop=crop, box=box) for crop, box in smeared])
 
     def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
