@@ -55,7 +55,8 @@ def _find_size(images: Sequence[LabelledImage]) -> float:
     f1, seen = np.array(trials).T
     if f1.max() < 0.3:
         raise InputError("cannot tell how large the labelled objects are; give --object-size")
-    return float(seen[f1.argmax()])
+    # The smallest of the best, since the model puts up with loose examples and copies their slack.
+    return float(seen[np.argmax(f1 >= 0.95 * f1.max())])
 
 
 def _trial(

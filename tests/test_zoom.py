@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cac_edge import Counter, Exemplars, zoom
+from cac_edge import Counter, Exemplars, detection, zoom
 from cac_edge.demo import Belt
 from cac_edge.looking import Sighting, window
 from cac_edge.peaks import Peaks
@@ -22,11 +22,13 @@ def test_objects_may_be_half_or_twice_the_examples_size(counter, washers, scale)
     assert np.median(sides) == pytest.approx(44 * scale, rel=0.15)
 
 
-def test_a_large_frame_is_searched_in_a_window(counter, washers, passes):
+def test_a_large_frame_is_searched_in_a_window(counter, washers, monkeypatch):
+    heights, look = [], detection.look
+    monkeypatch.setattr(detection, "look", lambda *a: heights.append(len(a[1])) or look(*a))
     large = Belt(6000, 4400, frames=1, seed=2)[0]
     result = counter.count(resized(large.image, 0.55), washers)
     assert result.count == pytest.approx(len(large.washers), rel=0.02)
-    assert sum(passes.count(each) > 1 for each in {*passes}) == 1  # Only the last look is tiled.
+    assert heights.count(2420) == 2 < len(heights)
 
 
 def test_sharp_examples_find_blurred_objects(counter, belt, washers):

@@ -71,7 +71,9 @@ def test_fp16_has_headroom_and_agrees_with_fp32(shipped, picture):
     }[picture]
     inputs = {"frame": frame, "slots": slots}
     values = ReferenceEvaluator(shipped.graph("count_fp16")).run(None, inputs, intermediate=True)
-    halves = [v for v in values.values() if v is not None and v.dtype == np.float16]
+    nodes = onnx.load_from_string(shipped.graph("count_fp16")).graph.node
+    computed = [values[name] for node in nodes for name in node.output]  # Weights cannot overflow.
+    halves = [value for value in computed if value.dtype == np.float16]
     assert np.max([np.abs(half).max() for half in halves]) < 65504 / 16
     expected = Session(shipped.graph("count"))(**inputs)
     np.testing.assert_allclose(values["maps"][1:], expected[1:], atol=parity.TOLERANCE / 2)
