@@ -88,11 +88,12 @@ def show(title: str, scores: dict[str, SetScore], figures: tuple[str, ...]) -> N
 def main(
     data: Annotated[Path, typer.Argument(help="Holds eval/, train/ and video/pets09-s2l1/.")],
     model: str = "edge",
+    backend: str = "auto",
     only: Annotated[list[str] | None, typer.Option(help="A table's title. Repeat it.")] = None,
 ) -> None:
     sets, usual = read_sets(data / "eval"), ("mae", "nae", "f1", "iou")
     wanted = only or [*PROTOCOLS, "blur", "video", "mixed"]
-    with Counter(model) as counter:
+    with Counter(model, backend) as counter:
         for title in (title for title in wanted if title in PROTOCOLS):
             scores = {}
             for name, images in sets.items():

@@ -1,6 +1,7 @@
 """Crossings and totals on clips with labelled tracks, and how steady the count is."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import numpy as np
 import typer
 from flights import as_result
 
-from cac_edge import Counter, Line, Tally, Tick
+from cac_edge import Counter, Line, Stream, Tally, Tick
 from cac_edge.media.sources import first_frame, open_source
 
 # Model-labelled, on the first frame.
@@ -40,14 +41,16 @@ def labelled_crossings(rows: np.ndarray, line: Line) -> tuple[int, int]:
     return int(forward.sum()), int((~forward).sum())
 
 
-def compare(counter: Counter, video: Path, rows: np.ndarray, boxes: np.ndarray) -> None:
+def compare(
+    stream: Callable[..., Stream], video: Path, rows: np.ndarray, boxes: np.ndarray
+) -> None:
     """Rows are frame, identity, x, y, width and height."""
     lines = three_lines(*first_frame(video).shape[1::-1])
     tally = Tally(lines)
     for number, frame in enumerate(open_source(video).frames, start=1):
         here = rows[rows[:, 0] == number]
         given = tally.update(frame.image, as_result(here[:, 2:4], here[:, 4:6]), frame.time)
-    for found in counter.stream(video, boxes=boxes, lines=lines):  # noqa: B007
+    for found in stream(video, boxes=boxes, lines=lines):  # noqa: B007
         pass
     print(video.parent.name)
     print("  labelled", *(labelled_crossings(rows, line) for line in lines), len({*rows[:, 1]}))
@@ -75,24 +78,28 @@ def blinks(ticks: Iterable[Tick]) -> str:
 
 
 def main(
-    data: Annotated[Path, typer.Argument(help="Holds video/ and eval/.")], model: str = "edge"
+    data: Annotated[Path, typer.Argument(help="Holds video/ and eval/.")],
+    model: str = "edge",
+    backend: str = "auto",
+    network_fps: float | None = None,
 ) -> None:
-    counter, videos = Counter(model), data / "video"
+    stream = partial(Counter(model, backend).stream, network_fps=network_fps)
+    videos = data / "video"
     people = np.loadtxt(videos / "pets09-s2l1/gt.txt", delimiter=",")[:, :6]
     people[:, 2:4] += people[:, 4:6] / 2
-    compare(counter, videos / "pets09-s2l1/video.avi", people, np.array(PEOPLE))
+    compare(stream, videos / "pets09-s2l1/video.avi", people, np.array(PEOPLE))
     fish = np.loadtxt(videos / "zebrafish/points.csv", delimiter=",", skiprows=1)
     fish = np.column_stack([fish, np.full((len(fish), 2), FISH_SIDE)])
-    compare(counter, videos / "zebrafish/video.mp4", fish, np.array(FISH))
+    compare(stream, videos / "zebrafish/video.mp4", fish, np.array(FISH))
 
     junction = videos / "drone-visdrone-0305/video.mp4"
-    print(f"{junction.parent.name}: {blinks(counter.stream(junction, boxes=CARS))}")
+    print(f"{junction.parent.name}: {blinks(stream(junction, boxes=CARS))}")
     rng = np.random.default_rng(0)
     for clip, boxes in (("drone-visdrone-0305", CARS), ("conveyor-eggs", EGGS)):
         still = first_frame(videos / clip / "video.mp4")
         noise = (NOISE_LEVELS * rng.standard_normal(still.shape, "f") for _ in range(NOISY_FRAMES))
         frames = (cv2.add(still, each, dtype=cv2.CV_8U) for each in noise)
-        print(f"{clip}, one frame with noise: {changes(counter.stream(frames, boxes=boxes))}")
+        print(f"{clip}, one frame with noise: {changes(stream(frames, boxes=boxes))}")
 
 
 if __name__ == "__main__":

@@ -108,10 +108,7 @@ def bytetrack_total(results: list[Result]) -> int:
     return len(identities - {-1})
 
 
-def score(flight: Flight, results: list[Result]) -> dict[str, float]:
-    tally, totals = Tally(survey=True), []
-    for index, (frame, result) in enumerate(zip(flight.frames, results, strict=True)):
-        totals.append(tally.update(frame, result, index / FPS).total)
+def score(flight: Flight, tally: Tally, totals: list[int]) -> dict[str, float]:
     seen = np.array([flight.visible(index)[0] for index in range(len(totals))])
     true, true_at_turn = (seen[:end].any(axis=0).sum() for end in (None, flight.turns_back + 1))
     last_seen = len(seen) - 1 - seen[::-1].argmax(axis=0)
@@ -133,17 +130,24 @@ def main(
     model: Annotated[str, typer.Option(help="A model, or `truth` for the true points.")] = "edge",
     harder: Annotated[bool, typer.Option(help="Tilt the camera, and add moving objects.")] = False,
     bytetrack: bool = True,
+    backend: str = "auto",
+    network_fps: float | None = None,
 ) -> None:
     rows = {}
     for folder in flights:
         flight = load(folder, harder)
+        tally = Tally(survey=True)
         if model == "truth":
-            results = list(true_results(flight))
+            pairs = enumerate(zip(flight.frames, true_results(flight), strict=True))
+            ticks = [tally.update(frame, result, i / FPS) for i, (frame, result) in pairs]
         else:
-            results = [t.result for t in Counter(model).stream(flight.frames, flight.exemplars)]
-        row = rows[flight.name] = score(flight, results)
+            settings = {"tally": tally, "network_fps": network_fps}
+            ticks = list(
+                Counter(model, backend).stream(flight.frames, flight.exemplars, **settings)
+            )
+        row = rows[flight.name] = score(flight, tally, [tick.total for tick in ticks])
         if bytetrack:
-            row["ByteTrack/true"] = bytetrack_total(results) / row["true"]
+            row["ByteTrack/true"] = bytetrack_total([t.result for t in ticks]) / row["true"]
         print(
             f"{flight.name:28}", *(f"{key} {value:.3g}" for key, value in row.items()), flush=True
         )

@@ -9,7 +9,7 @@ from cac_edge.tracking.regions import Line, Zone
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import Tick
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "BackendError",

@@ -6,7 +6,6 @@ from functools import partial
 from numbers import Real
 from weakref import WeakKeyDictionary
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from cac_edge.detection import Detector, LateDetector, Settings
@@ -15,12 +14,13 @@ from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import DEFAULT_NAME, Exemplars
 from cac_edge.files import PathLike
-from cac_edge.media.images import ImageLike, as_frame
+from cac_edge.media.images import ImageLike, as_pixels
 from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
 from cac_edge.model_file import Method, Model
+from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.runtime.selection import BackendFactory, open_backend
-from cac_edge.stream import FrameCounter, Stream
+from cac_edge.stream import FrameCounter, Stream, check_network_fps
 from cac_edge.tracking.regions import Line, Zone
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import NO_POINTS
@@ -33,11 +33,13 @@ Targets = Exemplars | Sequence[Exemplars]
 class Counter:
     """Counts objects that look like a few examples. One counter may be shared between threads.
 
-    Images are paths, or uint8 BGR arrays as in OpenCV. Boxes are (x1, y1, x2, y2) in pixels.
+    Images are paths, or uint8 BGR arrays as in OpenCV, on the host or on the GPU. Boxes are
+    (x1, y1, x2, y2) in pixels.
 
     Args:
         model: "edge", "edge-large", "gmn", "gcnet", or the path of a model file.
-        backend: "tensorrt", "torch", "onnxruntime", or "auto" for the fastest that can run.
+        backend: "auto" for the fastest that can run, or "tensorrt", "torch", "torch-tensorrt",
+            "onnxruntime", "onnxruntime-int8" or "openvino".
     """
 
     def __init__(
@@ -53,6 +55,11 @@ class Counter:
     def backend(self) -> str:
         """The name of the backend in use."""
         return self._backend.name
+
+    @property
+    def precision(self) -> str:
+        """That of the network's convolutions: "FP32", "FP16", "bf16" or "INT8"."""
+        return self._backend.precision
 
     @property
     def finds_points(self) -> bool:
@@ -74,7 +81,7 @@ class Counter:
         """The examples that `count` uses when it is given none, or None if nothing repeats."""
         self._check_asked(examples=True)
         if self._backend.spec.proposes:
-            return discover(self._backend, self._embedder, as_frame(image))
+            return discover(self._backend, self._embedder, as_pixels(image))
         with Counter(backend="onnxruntime") as default:
             return default.discover(image)
 
@@ -101,7 +108,7 @@ class Counter:
             heatmap: Whether to fill in `Result.heatmap`.
         """
         count = self._counting(exemplars, boxes, Settings(threshold, method, heatmap), refresh=0)
-        return count(as_frame(image), Moment())
+        return count(as_pixels(image), Moment())
 
     def stream(
         self,
@@ -117,24 +124,27 @@ class Counter:
         lines: Sequence[Line] = (),
         zones: Sequence[Zone] = (),
         tally: Tally | None = None,
+        network_fps: float | None = None,
     ) -> Stream:
         """Count through a video file, a camera, a URL, a folder of frames or any images.
 
         The arguments are those of `count`, with `boxes` on the first frame. `fps` gives times to
         frames that have none of their own. GCNet finds its examples anew every `refresh` seconds,
         and when the scene changes; 0 finds them in every frame. A `tally` carries on from
-        earlier streams, to join the clips of one flight.
+        earlier streams, to join the clips of one flight. With `network_fps`, the network sees
+        only so many frames of each second, and the objects are carried along in between.
         """
         settings = Settings(threshold, method, heatmap)
         if not (isinstance(refresh, Real) and refresh >= 0):
             raise InputError(f"refresh must be 0 or more seconds, not {refresh!r}")
-        if not self.finds_points and (lines or zones or tally):
+        check_network_fps(network_fps)
+        if not self.finds_points and (lines or zones or tally or network_fps):
             raise InputError(NO_POINTS)
         if tally is not None and (lines or zones or not isinstance(tally, Tally)):
             raise InputError("tally must be a cac_edge.Tally, which has its own lines and zones")
         tally = tally or Tally(lines, zones)
         count = self._counting(exemplars, boxes, settings, refresh)
-        return Stream(open_source(source, fps), count, tally)
+        return Stream(open_source(source, fps), count, tally, network_fps)
 
     def close(self) -> None:
         """Free the backend's memory. Counting afterwards is an error."""
@@ -153,13 +163,12 @@ class Counter:
         if not self.finds_points:
             given = exemplars is not None or boxes is not None
             self._check_asked(given, settings.threshold, settings.method)
-            whole = WholeFrameCounter(self._backend, self._embedder, refresh)
-            return lambda frame, moment: whole(frame, settings.heatmap, moment.time)
+            return WholeFrameCounter(self._backend, self._embedder, refresh, settings.heatmap)
         detector = partial(Detector, self._backend, self._embedder, settings=settings)
         if exemplars is not None:
             return detector(self._targets(_listed(exemplars, boxes)))
 
-        def start(frame: np.ndarray) -> Detector | None:
+        def start(frame: Pixels) -> Detector | None:
             found = self.discover(frame) if boxes is None else Exemplars.cut(frame, boxes)
             return detector(self._targets([found])) if found else None
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from numbers import Real
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -16,10 +17,12 @@ from cac_edge.exemplars import DEFAULT_NAME, fingerprint
 from cac_edge.looking import Query, Sighting, look, window
 from cac_edge.model_file import Method
 from cac_edge.peaks import Peaks, distinct
+from cac_edge.pixels import Pixels
 from cac_edge.presence import is_present
 from cac_edge.result import Result
 from cac_edge.runtime.backend import Backend, Channel
 from cac_edge.scaling import MAX_SCALED_PIXELS
+from cac_edge.stages import stage
 
 SEARCH_SIZES = 48  # A search looks at a window with the area of a square this many objects across.
 LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
@@ -43,6 +46,13 @@ class Settings:
             raise InputError(f"method must be 'peaks' or 'integral', not {self.method!r}")
 
 
+class Foresight(NamedTuple):
+    """A look at a frame before its turn. It serves if the sizes have not changed by then."""
+
+    sizes: list[float]
+    sightings: Future[list[Sighting]]
+
+
 class Detector:
     """Counts in one photo, or in the frames of one scene, where it remembers the objects' sizes."""
 
@@ -59,10 +69,21 @@ class Detector:
         self._method = settings.method or ("peaks" if about_points else backend.spec.method)
         self._threshold = settings.threshold or backend.spec.threshold
         self._floor = min(self._threshold, zoom.FAINT)
+        self._needs_maps = self._heatmap or self._method == "integral"
         self._zooms: list[zoom.Zoom] = []
         self._scene: tuple[int, ...] = ()
+        self._last: tuple[tuple[int, ...], list[Query]] = (), []
 
-    def __call__(self, frame: np.ndarray, moment: zoom.Moment) -> Result:
+    def foresee(self, frame: Pixels, pool: Executor) -> Foresight | None:
+        """Any thread may call this."""
+        shape, queries = self._last
+        if frame.shape != shape:
+            return None
+        return Foresight([each.size for each in queries], pool.submit(self._look, frame, queries))
+
+    def __call__(
+        self, frame: Pixels, moment: zoom.Moment, early: Foresight | None = None
+    ) -> Result:
         time, resolution, _ = moment
         if not self._zooms or (resolution == 1 and frame.shape != self._scene):  # Another photo.
             self._zooms = [zoom.Zoom(target.size) for target in self._targets]
@@ -74,7 +95,11 @@ class Detector:
                 if origin in target.sizes_at_home:
                     held.hold(target.sizes_at_home[origin] / resolution, time)
         queries = [Query(target.slots, held.size * resolution) for target, held in pairs]
-        sightings = look(self._backend, frame, queries, self._floor)
+        self._last = frame.shape, queries
+        if early and early.sizes == [each.size for each in queries]:
+            sightings = early.sightings.result()
+        else:
+            sightings = self._look(frame, queries)
         if not self._backend.spec.measures:
             return self._result(frame, sightings, [True] * len(pairs))
         present = []
@@ -89,18 +114,22 @@ class Detector:
             present.append(there)
         return self._result(frame, sightings, present)
 
-    def _search(self, frame: np.ndarray, query: Query, first: Sighting) -> tuple[float, Sighting]:
+    def _look(self, frame: Pixels, queries: list[Query]) -> list[Sighting]:
+        return look(self._backend, frame, queries, self._floor, self._needs_maps)
+
+    def _search(self, frame: Pixels, query: Query, first: Sighting) -> tuple[float, Sighting]:
         """The octaves from the query's size to the best, and the whole frame's sighting there."""
         points, _, scores = first.peaks
         middle = points[scores.argmax()] if len(scores) else None
         part, _ = window(frame, SEARCH_SIZES * query.size, middle)
         seen = {0.0: first}
 
-        def look_at(image: np.ndarray, octaves: float) -> Sighting:
+        def look_at(image: Pixels, octaves: float) -> Sighting:
             if image is frame and octaves in seen:
                 return seen[octaves]
             resized = Query(query.slots, query.size * 2**octaves)
-            sighting = look(self._backend, image, [resized], self._floor)[0]
+            maps = self._needs_maps and image is frame
+            sighting = look(self._backend, image, [resized], self._floor, maps)[0]
             return seen.setdefault(octaves, sighting) if image is frame else sighting
 
         pixels = frame.shape[0] * frame.shape[1]
@@ -109,7 +138,8 @@ class Detector:
         octaves = zoom.search(first, lambda octaves: look_at(part, octaves), float(least))
         return octaves, look_at(frame, octaves)
 
-    def _result(self, frame: np.ndarray, sightings: list[Sighting], present: list[bool]) -> Result:
+    @stage("peaks")
+    def _result(self, frame: Pixels, sightings: list[Sighting], present: list[bool]) -> Result:
         spec, size = self._backend.spec, frame.shape[1::-1]
         found = [
             each.peaks.subset((each.peaks.scores > self._threshold) & there)
@@ -133,7 +163,7 @@ class Detector:
             heatmap=self._heat(frame, sightings) if self._heatmap else None,
         )
 
-    def _heat(self, frame: np.ndarray, sightings: list[Sighting]) -> np.ndarray:
+    def _heat(self, frame: Pixels, sightings: list[Sighting]) -> np.ndarray:
         height, width = frame.shape[:2]
         heatmap = np.zeros((height, width), np.float32)
         for sighting in sightings:
@@ -146,19 +176,24 @@ class Detector:
 class LateDetector:
     """For examples that come from the frames. It counts nothing until `start` finds some."""
 
-    def __init__(self, start: Callable[[np.ndarray], Detector | None], heatmap: bool) -> None:
+    def __init__(self, start: Callable[[Pixels], Detector | None], heatmap: bool) -> None:
         self._start, self._heatmap = start, heatmap
         self._detector: Detector | None = None
         self._try_at, self._first_resolution = -math.inf, 1.0
 
-    def __call__(self, frame: np.ndarray, moment: zoom.Moment) -> Result:
+    def foresee(self, frame: Pixels, pool: Executor) -> Foresight | None:
+        return self._detector.foresee(frame, pool) if self._detector else None
+
+    def __call__(
+        self, frame: Pixels, moment: zoom.Moment, early: Foresight | None = None
+    ) -> Result:
         time, resolution, _ = moment
         if self._detector is None and time >= self._try_at:
             self._detector, self._first_resolution = self._start(frame), resolution
             self._try_at = time + zoom.RETRY_SECONDS
         if self._detector is not None:
             return self._detector(
-                frame, moment._replace(resolution=resolution / self._first_resolution)
+                frame, moment._replace(resolution=resolution / self._first_resolution), early
             )
         cold = np.zeros(frame.shape[:2], np.float32) if self._heatmap else None
         return Result.empty({DEFAULT_NAME: 0}, cold, has_points=True)

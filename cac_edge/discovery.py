@@ -8,6 +8,7 @@ from cac_edge.embedding import Embedder
 from cac_edge.exemplars import Exemplars
 from cac_edge.looking import Query, Sighting, look, window
 from cac_edge.peaks import Peaks, distinct, whole_boxes
+from cac_edge.pixels import Pixels
 from cac_edge.runtime.backend import Backend, slots_shape
 
 STEP = 0.75  # Octaves between the sizes that are tried.
@@ -20,7 +21,7 @@ LEAST_REPEATS = 2
 SIZE_POWER = 1.4
 
 
-def discover(backend: Backend, embedder: Embedder, frame: np.ndarray) -> Exemplars | None:
+def discover(backend: Backend, embedder: Embedder, frame: Pixels) -> Exemplars | None:
     """The network proposes objects at each size; the likeliest are tried out as examples."""
     side = math.sqrt(frame.shape[0] * frame.shape[1])
     least, most = max(side / MOST_ACROSS, LEAST_SIZE), side / FEWEST_ACROSS
@@ -39,7 +40,7 @@ def discover(backend: Backend, embedder: Embedder, frame: np.ndarray) -> Exempla
     return best
 
 
-def _look(backend: Backend, frame: np.ndarray, query: Query) -> Sighting:
+def _look(backend: Backend, frame: Pixels, query: Query) -> Sighting:
     """Its peaks are distinct, surest first, and in pixels of the frame."""
     part, corner = window(frame, WINDOW_SIZES * query.size)
     sighting = look(backend, part, [query], FAINT)[0]
@@ -63,7 +64,7 @@ def _merit(proposed: Sighting, trial: Sighting | None = None) -> float:
     return float(fit * size**SIZE_POWER)
 
 
-def _alike(embedder: Embedder, frame: np.ndarray, sighting: Sighting) -> Exemplars | None:
+def _alike(embedder: Embedder, frame: Pixels, sighting: Sighting) -> Exemplars | None:
     """The few among the best proposals that most resemble the others."""
     boxes = whole_boxes(sighting.peaks.subset(np.argsort(-_fit(sighting))[:PROPOSALS]), frame)
     if len(boxes) < LEAST_REPEATS:

@@ -1,5 +1,6 @@
 """From example crops to the vectors that frames are matched against. Runs once per target."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -8,8 +9,10 @@ from itertools import product
 import cv2
 import numpy as np
 
+from cac_edge.boxes import mean_size
 from cac_edge.exemplars import Example, Exemplars
 from cac_edge.model_file import Model, Spec
+from cac_edge.pixels import Pixels
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 from cac_edge.scaling import resize, stretch
@@ -48,10 +51,21 @@ class Embedder:
         return Target(exemplars.name, exemplars.size, slots, exemplars.sizes_by_origin, blurred)
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
-        return np.array([*self.each_vector(exemplars)])
+        return np.array([self._embed(crop=crop, box=box) for crop, box in self._views(exemplars)])
 
-    def each_vector(self, exemplars: Exemplars) -> Iterator[np.ndarray]:
-        return (self._embed(crop=crop, box=box) for crop, box in self._views(exemplars))
+    def in_frame(self, frame: Pixels, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        """The vectors that these would have as examples, each made only when it is taken."""
+        for box in boxes:
+            scale = self.spec.object_size / mean_size(boxes)
+            reach = self.spec.crop_side / scale / 2 + 1
+            corner = ((box[:2] + box[2:]) / 2 - reach).clip(0).astype(int)
+            (left, top), side = (
+                corner.tolist(),
+                8 * math.ceil(reach / 4),
+            )  # Such sides halve quickly.
+            part = np.asarray(frame[top : top + side, left : left + side])
+            crop, inner = _centred(Example(part, box - np.tile(corner, 2), 1), scale, self.spec)
+            yield self._embed(crop=crop, box=inner)
 
     def whole(self, frame: np.ndarray) -> np.ndarray:
         """The slots of a model that finds its own examples in the frame."""

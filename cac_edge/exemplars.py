@@ -13,6 +13,7 @@ from cac_edge.boxes import check_boxes, mean_size
 from cac_edge.errors import InputError
 from cac_edge.files import PathLike, replacing
 from cac_edge.media.images import ImageLike, as_frame
+from cac_edge.pixels import Pixels
 from cac_edge.scaling import resize
 
 log = logging.getLogger(__name__)
@@ -120,9 +121,9 @@ class Exemplars:
             return cls(tuple(examples), header["name"])
 
 
-def fingerprint(frame: np.ndarray) -> int:
+def fingerprint(frame: Pixels) -> int:
     """Tells an image that examples were cut from, where their size needs no search."""
-    return zlib.crc32(frame[:: len(frame) // 32 + 1].tobytes(), len(frame))
+    return zlib.crc32(np.asarray(frame[:: len(frame) // 32 + 1]).tobytes(), len(frame))
 
 
 def _check_number(count: int) -> None:

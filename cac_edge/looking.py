@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cac_edge.peaks import Peaks, read_peaks
-from cac_edge.runtime.backend import Backend, Channel
+from cac_edge.pixels import Pixels
+from cac_edge.runtime.backend import Backend, Cells, Channel, Search
 from cac_edge.runtime.tiling import run_tiled
-from cac_edge.scaling import resize
+from cac_edge.scaling import scaled_size, stretch
+from cac_edge.stages import stage
 
 SHARED_SIZE_RATIO = 1.35  # Targets whose sizes differ by less share one pass through the trunk.
+NO_MAPS = np.zeros((0, 0, 0), np.float32)
 
 
 class Query(NamedTuple):
@@ -24,29 +27,38 @@ class Sighting(NamedTuple):
 
     size: float  # As asked.
     peaks: Peaks  # In pixels of the frame.
-    maps: np.ndarray
+    maps: np.ndarray  # Empty unless they were asked for.
     factors: np.ndarray  # By which x and y were scaled for the network.
 
 
 def look(
-    backend: Backend, frame: np.ndarray, queries: Sequence[Query], threshold: float
+    backend: Backend, frame: Pixels, queries: Sequence[Query], threshold: float, maps: bool = False
 ) -> list[Sighting]:
+    """Without `maps`, a GPU sends back only the peaks."""
     spec, sightings = backend.spec, {}
     for group in _groups([query.size for query in queries], spec.targets):
         size = geometric_mean(queries[index].size for index in group)
-        scaled, factors = resize(frame, spec.object_size / size)
-        maps = run_tiled(backend, scaled, np.vstack([queries[index].slots for index in group]))
-        for place, index in enumerate(group):
-            own = maps[place * len(Channel) : (place + 1) * len(Channel)]
-            points, sides, scores = read_peaks(own, threshold, spec)
-            peaks = Peaks(points / factors, sides / factors, scores)
-            sightings[index] = Sighting(queries[index].size, peaks, own, factors)
+        sides = scaled_size(frame, spec.object_size / size)
+        factors = np.divide(sides, frame.shape[1::-1])
+        slots, stack = np.vstack([queries[index].slots for index in group]), NO_MAPS
+        cells = None if maps else backend.find(Search(frame, sides, slots, threshold))
+        if cells is None:
+            with stage("scale"):
+                scaled = stretch(frame, *sides)
+            stack = run_tiled(backend, scaled, slots)
+        with stage("peaks"):
+            cells = cells or Cells.of_maps(stack, threshold)
+            for place, index in enumerate(group):
+                points, boxes, scores = read_peaks(cells, place, spec)
+                peaks = Peaks(points / factors, boxes / factors, scores)
+                own = stack[place * len(Channel) : (place + 1) * len(Channel)] if maps else NO_MAPS
+                sightings[index] = Sighting(queries[index].size, peaks, own, factors)
     return [sightings[index] for index in range(len(queries))]
 
 
 def window(
-    frame: np.ndarray, side: float, middle: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+    frame: Pixels, side: float, middle: np.ndarray | None = None
+) -> tuple[Pixels, np.ndarray]:
     """A part with about the area of a square of `side`, and its corner. A small frame is itself."""
     whole = np.array(frame.shape[1::-1])
     if whole.prod() <= 1.5 * side**2:

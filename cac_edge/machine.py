@@ -1,7 +1,6 @@
 """The hardware and software that a figure was measured on."""
 
 import platform
-import re
 from importlib import metadata
 from pathlib import Path
 
@@ -9,17 +8,18 @@ import cv2
 import numpy as np
 
 import cac_edge
+from cac_edge.runtime import processor
 from cac_edge.runtime.selection import nvidia_gpu_present
 
 
 def describe() -> dict[str, str]:
-    processor = re.search(r"model name\s*: (.*)", _text("/proc/cpuinfo"))
     facts = {
         "cac-edge": cac_edge.__version__,
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": f"{processor[1] if processor else platform.processor()}".strip(),
-        "threads": str(cv2.getNumberOfCPUs()),
+        "processor": processor.fact("model name") or platform.processor(),
+        "extensions": " ".join(["VNNI"] * processor.has_vnni() + ["bf16"] * processor.has_bf16()),
+        "threads": str(processor.cores()),
         "board": _text("/proc/device-tree/model"),
         "jetson linux": _text("/etc/nv_tegra_release").partition("\n")[0],
         "nvidia driver": "found" if nvidia_gpu_present() else "not found",

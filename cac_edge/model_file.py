@@ -10,10 +10,11 @@ from cac_edge.archive import Format
 from cac_edge.errors import ModelError
 from cac_edge.files import PathLike
 
-FORMAT = Format("cac-edge model", 3, ModelError)
+FORMAT = Format("cac-edge model", 4, ModelError)
 SHIPPED = Path(__file__).parent / "weights"
 SUFFIX = ".model"
 GRAPHS = ("embed", "count", "count_fp16")
+INT8 = "count_int8"  # Optional, since format 4. It takes BGRA, and has weights of its own.
 
 Method = Literal["peaks", "integral"]
 
@@ -79,7 +80,7 @@ class Model:
         with FORMAT.read(path) as (header, arrays):
             skeletons = {
                 name: Skeleton(arrays.pop(f"graphs/{name}"), **header["graphs"][name])
-                for name in GRAPHS
+                for name in (*GRAPHS, *{INT8} & {*header["graphs"]})
             }
             if missing := {name for s in skeletons.values() for name in s.offsets} - set(arrays):
                 raise ValueError(f"it lacks {min(missing)}")

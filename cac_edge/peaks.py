@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cac_edge.model_file import Spec
-from cac_edge.runtime.backend import Channel
+from cac_edge.pixels import Pixels
+from cac_edge.runtime.backend import Cells, Channel
 
 
 class Peaks(NamedTuple):
@@ -18,17 +19,16 @@ class Peaks(NamedTuple):
         return Peaks(*(column[rows] for column in self))
 
 
-def read_peaks(maps: np.ndarray, threshold: float, spec: Spec) -> Peaks:
-    """Every peak above the threshold, in pixels of the scaled frame."""
-    rows, columns = np.divmod(np.flatnonzero(maps[Channel.PEAK] > threshold), maps.shape[2])
-    values = maps[:, rows, columns].T
-    cells = (np.column_stack([columns, rows]) + 0.5) * spec.map_stride
-    points = cells + values[:, [Channel.OFFSET_X, Channel.OFFSET_Y]] * spec.object_size
+def read_peaks(cells: Cells, target: int, spec: Spec) -> Peaks:
+    """One target's, in pixels of the scaled frame."""
+    own = cells.places[:, 0] == target
+    middles, values = (cells.places[own, :0:-1] + 0.5) * spec.map_stride, cells.values[own]
+    points = middles + values[:, [Channel.OFFSET_X, Channel.OFFSET_Y]] * spec.object_size
     log_sides = values[:, [Channel.LOG_WIDTH, Channel.LOG_HEIGHT]].clip(-2, 2)
     return Peaks(points, np.exp(log_sides) * spec.object_size, values[:, Channel.PEAK])
 
 
-def whole_boxes(peaks: Peaks, frame: np.ndarray) -> np.ndarray:
+def whole_boxes(peaks: Peaks, frame: Pixels) -> np.ndarray:
     """The boxes of those that the frame's edge leaves fit to be examples."""
     points, sides, _ = peaks
     boxes = np.hstack([points - sides / 2, points + sides / 2]).clip(0, frame.shape[1::-1] * 2)

@@ -7,12 +7,18 @@ import cv2
 import numpy as np
 
 from cac_edge.errors import InputError
+from cac_edge.pixels import LazyFrame, Pixels
 
 MAX_SCALED_PIXELS = 256_000_000
 
 
-def resize(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+def resize(image: Pixels, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """The resized image, and the exact (x, y) factors that rounding its sides left."""
+    size = scaled_size(image, scale)
+    return stretch(image, *size), np.divide(size, image.shape[1::-1])
+
+
+def scaled_size(image: Pixels, scale: float) -> tuple[int, int]:
     sides = image.shape[1::-1]
     width, height = (max(round(side * scale), 1) for side in sides)
     if width * height > MAX_SCALED_PIXELS:
@@ -21,11 +27,11 @@ def resize(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
             f"{scale:.1f} times would pass the limit of {MAX_SCALED_PIXELS // 10**6} million "
             "pixels; check the boxes, or cut the image into parts"
         )
-    return stretch(image, width, height), np.array([width, height]) / sides
+    return width, height
 
 
 def fit_sides(
-    image: np.ndarray, limits: Sequence[float], multiple: int, scale: float = 1
+    image: Pixels, limits: Sequence[float], multiple: int, scale: float = 1
 ) -> np.ndarray:
     """The image at the scale nearest to `scale` that `Spec.frame_sides` allows, with no padding."""
     least_short, most_short, most_long = limits
@@ -37,13 +43,28 @@ def fit_sides(
     return stretch(image, width, height)
 
 
-def stretch(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    sides = image.shape[1::-1]
-    # OpenCV averages areas quickly only when halving, so interpolate to a power of two first.
-    halvings = max(math.floor(math.log2(min(sides[0] / width, sides[1] / height))), 0)
-    for level in range(halvings, -1, -1):
-        size = (width << level, height << level)
-        if size != image.shape[1::-1]:
-            method = cv2.INTER_LINEAR if level == halvings else cv2.INTER_AREA
-            image = cv2.resize(image, size, interpolation=method)
+def halvings(image: Pixels, width: int, height: int) -> int:
+    """How often the image can be halved and still have that size."""
+    return max(math.floor(math.log2(min(image.shape[1] / width, image.shape[0] / height))), 0)
+
+
+def stretch(image: Pixels, width: int, height: int) -> np.ndarray:
+    """OpenCV averages areas quickly only when halving, so one step interpolates and the rest halve.
+
+    That step comes as late as the sides allow, since it is the slow one.
+    """
+    if isinstance(image, LazyFrame):
+        image = image.halved(halvings(image, width, height))
+    while image.shape[1::-1] != (width, height):
+        rows, columns = image.shape[:2]
+        left = halvings(image, width, height)
+        if left and not (rows % 2 or columns % 2):
+            image = halve(image)
+        else:
+            image = cv2.resize(image, (width << left, height << left))
     return image
+
+
+def halve(image: np.ndarray) -> np.ndarray:
+    size = (image.shape[1] // 2, image.shape[0] // 2)
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)

@@ -2,26 +2,50 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from numbers import Real
 from time import monotonic
+from typing import Protocol
 
-import numpy as np
-
-from cac_edge.media.sources import Source
+from cac_edge.detection import Foresight
+from cac_edge.errors import InputError
+from cac_edge.media.ahead import Ahead
+from cac_edge.media.sources import Frame, Source
+from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import Tick
 from cac_edge.zoom import Moment
 
-FrameCounter = Callable[[np.ndarray, Moment], Result]
+LOOKS_AT_ONCE = 2
+START_SECONDS = 0.25  # Every frame is counted for so long, to learn how the objects move.
+
+
+class FrameCounter(Protocol):
+    def foresee(self, frame: Pixels, pool: Executor) -> Foresight | None: ...
+
+    def __call__(self, frame: Pixels, moment: Moment, early: Foresight | None = None) -> Result: ...
+
+
+def check_network_fps(rate: float | None) -> float | None:
+    if rate is not None and not (isinstance(rate, Real) and rate >= 1):
+        raise InputError(f"the network's rate must be 1 or more frames a second, not {rate!r}")
+    return rate
 
 
 class Stream:
     """An iterator of ticks, made by `Counter.stream`. It closes its source when it ends."""
 
-    def __init__(self, source: Source, count: FrameCounter, tally: Tally) -> None:
+    def __init__(
+        self, source: Source, count: FrameCounter, tally: Tally, network_fps: float | None
+    ) -> None:
         self._source = source
+        self._pool = ThreadPoolExecutor(LOOKS_AT_ONCE, "cac-edge network")
+        interval = 1 / network_fps if network_fps else -math.inf
+        self._coming = Ahead(_planned(source, count, self._pool, interval), source.ahead)
         self._count = count
         self.tally = tally
         self._turn = threading.Lock()
@@ -54,7 +78,9 @@ class Stream:
     def __next__(self) -> Tick:
         try:
             with self._turn:
-                return self._tick()
+                return self._next()
+        except CancelledError:  # Closed by another thread.
+            raise StopIteration from None
         except BaseException:
             self.close()
             raise
@@ -62,6 +88,8 @@ class Stream:
     def close(self) -> None:
         """Any thread may call this, also while another waits for a frame."""
         self._source.close()
+        self._coming.close()
+        self._pool.shutdown(cancel_futures=True)
 
     def __enter__(self) -> "Stream":
         return self
@@ -69,16 +97,38 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _tick(self) -> Tick:
-        frame = next(self._source.frames)
-        image, time = frame.image, frame.time
+    def _next(self) -> Tick:
+        coming = self._coming.take()
+        if coming is None or self._source.frames.closed:
+            raise StopIteration
+        (image, time, dropped, received), due, early = coming
+        if self._index:  # The first frame tells how to look at the next.
+            self._coming.refill()
+        tick = (None if due else self.tally.carry(image, time)) or self._counted(image, time, early)
+        self._index += 1
+        age = None if received is None else monotonic() - received
+        return replace(tick, index=self._index - 1, dropped=dropped, age=age)
+
+    def _counted(self, image: Pixels, time: float, early: Foresight | None) -> Tick:
         self._first_size = self._first_size or image.size
         ratio = math.sqrt(image.size / self._first_size) if self._source.one_scene else 1
-        result = self._count(image, Moment(time, ratio, self.tally.magnification))
+        result = self._count(image, Moment(time, ratio, self.tally.magnification), early)
         if result.has_points:
-            tick = self.tally.update(image, result, time)
-        else:
-            tick = Tick(0, time, image, result, result.labels, result, result.labels, {})
-        self._index += 1
-        age = None if frame.received is None else monotonic() - frame.received
-        return replace(tick, index=self._index - 1, dropped=frame.dropped, age=age)
+            return self.tally.update(image, result, time)
+        return Tick(0, time, image, result, result.labels, result, result.labels, {})
+
+
+def _planned(
+    source: Source, count: FrameCounter, pool: Executor, interval: float
+) -> Iterator[tuple[Frame, bool, Foresight | None]]:
+    """Each frame, whether the network is to see it, and its look at it if that has begun."""
+    due_at = -math.inf
+    for number, frame in enumerate(source.frames, start=1):
+        # The last frame completes the figures.
+        due = frame.time >= due_at or frame.time < START_SECONDS or number == source.length
+        due_at = frame.time + interval - 0.1 / source.fps if due else due_at  # Times are rounded.
+        early = None
+        if due and source.ahead:
+            with suppress(RuntimeError):  # The stream has been closed.
+                early = count.foresee(frame.pixels, pool)
+        yield frame, due, early

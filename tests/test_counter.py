@@ -146,7 +146,7 @@ def test_threads_share_a_counter(counter, belt, washers, blocks):
     ("image", "message"),
     [
         ("missing.jpg", "No such file"),
-        (None, "path or a NumPy array"),
+        (None, "path, a NumPy array"),
         (np.zeros((9, 9, 3), np.float32), "uint8"),
         (np.zeros((9, 9), np.uint8), r"shape .* not \(9, 9\)"),
         (np.zeros((3, 9, 9), np.uint8), "shape"),

@@ -3,14 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cac_edge.peaks import Peaks, distinct, read_peaks
-from cac_edge.runtime.backend import Channel
+from cac_edge.runtime.backend import Cells, Channel
 
 
 def test_a_peak_is_moved_and_sized_by_its_cell(model):
     maps = np.zeros((len(Channel), 8, 8), np.float32)
     maps[:, 2, 5] = [0.9, 0.9, 0, 0.125, -0.25, np.log(2), 0]
     maps[Channel.PEAK, 6, 1] = 0.2
-    points, sides, _ = read_peaks(maps, 0.3, model.spec)
+    points, sides, _ = read_peaks(Cells.of_maps(maps, 0.3), 0, model.spec)
     np.testing.assert_allclose([points, sides], [[[25, 4]], [[48, 24]]], rtol=1e-6)
 
 

@@ -19,6 +19,7 @@ from cac_edge.cli.options import (
     MethodOption,
     ModelOption,
     MqttOption,
+    NetworkFpsOption,
     ThresholdOption,
     check_positive,
     parse_line,
@@ -99,6 +100,7 @@ def count(
             callback=check_positive,
         ),
     ] = None,
+    network_fps: NetworkFpsOption = None,
     jsonl: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write points as JSON Lines; - for stdout.")
     ] = None,
@@ -179,7 +181,9 @@ def count(
     heatmap = bool(save) and not loaded.spec.finds_points
     settings = Settings(threshold or given.threshold, method, heatmap)
     wanted = [*targets.values()] or None
-    job = Job(loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, given.size)
+    job = Job(
+        loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, given.size, network_fps
+    )
     if ray is not None:
         with on_cluster(ray, job, spread, places, workers) as play:
             complete = count_files(lambda file: nullcontext(play(file)), spread, sinks, summaries)

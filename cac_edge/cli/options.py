@@ -9,6 +9,7 @@ from cac_edge.boxes import typed_numbers
 from cac_edge.detection import check_threshold
 from cac_edge.errors import InputError
 from cac_edge.model_file import Method
+from cac_edge.stream import check_network_fps
 from cac_edge.tracking.regions import Line, Zone
 
 
@@ -19,8 +20,9 @@ def check_positive(option: typer.CallbackParam, value: float | None) -> float | 
 
 
 MODELS = "edge, edge-large, gmn, gcnet, or a model file."
+BACKENDS = "auto, tensorrt, torch, torch-tensorrt, onnxruntime, onnxruntime-int8 or openvino."
 ModelOption = Annotated[str, typer.Option(help=MODELS)]
-BackendOption = Annotated[str, typer.Option(help="auto, tensorrt, torch or onnxruntime.")]
+BackendOption = Annotated[str, typer.Option(help=BACKENDS)]
 ThresholdOption = Annotated[
     float | None,
     typer.Option(
@@ -35,6 +37,13 @@ BoxOption = Annotated[
 MethodOption = Annotated[
     Method | None,
     typer.Option(help="Count the points (peaks) or sum a density map. Default: the model's."),
+]
+NetworkFpsOption = Annotated[
+    float | None,
+    typer.Option(
+        help="Run the network on only so many frames a second, and carry objects in between.",
+        callback=check_network_fps,
+    ),
 ]
 MqttOption = Annotated[
     str | None,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cac_edge.cli.options import BackendOption, MqttOption
+from cac_edge.cli.options import BackendOption, MqttOption, NetworkFpsOption
 from cac_edge.cli.terminal import printable
 from cac_edge.errors import import_extra
 from cac_edge.media.sources import list_sources
@@ -33,6 +33,7 @@ def serve(
         typer.Option(metavar="NAME", help="Another name of this machine, or a proxy's."),
     ] = None,
     mqtt: MqttOption = None,
+    network_fps: NetworkFpsOption = None,
     model: Annotated[str | None, typer.Option(help="Default: the set-up's, or edge.")] = None,
     backend: BackendOption = "auto",
 ) -> None:
@@ -41,7 +42,7 @@ def serve(
     places = list_sources(sources or [], skip_mark="", as_frames=True)
     with (
         server.listen(host, port, token) as listener,
-        closing(api.Station(config, places, model, backend, mqtt)) as station,
+        closing(api.Station(config, places, model, backend, mqtt, network_fps)) as station,
     ):
         app = api.make_app(station, token, [host, *(allow_host or [])])
         print(printable(f"Open {server.page_address(listener)} (set-up: {config})"), flush=True)

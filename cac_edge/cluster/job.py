@@ -27,12 +27,18 @@ class Job:
     lines: list[Line]
     zones: list[Zone]
     size: tuple[int, int] | None = None  # Of the frame that those were drawn on.
+    network_fps: float | None = None
     release: str = field(default_factory=lambda: cac_edge.__version__)
 
     def stream(self, counter: Counter, source: SourceLike, tally: Tally | None = None) -> Stream:
         tally = tally or (self.tally() if self.lines or self.zones else None)
         return counter.stream(
-            source, self.targets, fps=self.fps, tally=tally, **vars(self.settings)
+            source,
+            self.targets,
+            fps=self.fps,
+            tally=tally,
+            network_fps=self.network_fps,
+            **vars(self.settings),
         )
 
     def tally(self, survey: bool = False) -> Tally:

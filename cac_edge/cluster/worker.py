@@ -4,10 +4,9 @@ import logging
 import socket
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import IO
-
-import cv2
 
 import cac_edge
 from cac_edge.cluster.job import Job
@@ -16,14 +15,8 @@ from cac_edge.counter import Counter
 from cac_edge.errors import BackendError, Error, InputError
 from cac_edge.media.feed import MAX_PROBLEMS
 from cac_edge.outputs.annotated import Annotator
-from cac_edge.runtime.onnx_cpu import OnnxRuntimeBackend, Session
-
-
-class _OneCore(OnnxRuntimeBackend):
-    """The node's other cores have workers of their own."""
-
-    def _load(self) -> None:
-        self._session = Session(self.model.graph("count"), threads=1)
+from cac_edge.runtime import processor
+from cac_edge.runtime.selection import AutoBackend
 
 
 class _Notes(logging.Handler):
@@ -54,9 +47,11 @@ class Worker:
         log.handlers = [self._notes]
         log.setLevel(logging.INFO)
         if not gpu:
-            cv2.setNumThreads(1)
-        one_core = job.backend == "onnxruntime" or (job.backend == "auto" and not gpu)
-        self._counter = Counter(job.model, _OneCore if one_core else job.backend)
+            processor.use_one_core()  # The node's other cores have workers of their own.
+        on_cpu = job.backend == "auto" and not gpu
+        self._counter = Counter(
+            job.model, partial(AutoBackend, gpu=False) if on_cpu else job.backend
+        )
         job.prepare(self._counter)
         self._results: dict[str, IO[bytes]] = {}
         return self._notes.take()

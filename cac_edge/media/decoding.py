@@ -5,8 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import Any
 
-import cv2  # Before av, or cv2.imshow hangs.
-import numpy as np
+import cv2  # noqa: F401  Before av, or cv2.imshow hangs.
 
 # isort: split
 import av
@@ -14,7 +13,8 @@ from av.container import InputContainer
 
 from cac_edge.errors import InputError
 from cac_edge.media.feed import OPEN_SECONDS, Lost, Picture, Request
-from cac_edge.media.images import check_pixels, to_8_bit
+from cac_edge.media.video_frame import VideoFrame
+from cac_edge.stages import stage
 
 # Containers' durations are loose by a frame or two.
 EARLY_END_SECONDS = 0.3
@@ -104,7 +104,8 @@ class Decoder:
 
     def _decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
         try:
-            frames = self._stream.decode(packet)
+            with stage("decode"):
+                frames = self._stream.decode(packet)
         except av.FFmpegError:
             self._note_damage()
             return []
@@ -119,25 +120,8 @@ class Decoder:
             )
         self._damaged = True
 
-    def _conversion(self, frame: av.VideoFrame) -> Callable[[], np.ndarray]:
+    def _conversion(self, frame: av.VideoFrame) -> Callable[[], VideoFrame]:
         """It may run on another thread after the container has closed, so it holds none of it."""
         stream = self._stream
         aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
-        return partial(_as_shown, frame, float(aspect or 1), self._name)
-
-
-def _as_shown(frame: av.VideoFrame, aspect: float, name: str) -> np.ndarray:
-    width = round(frame.width * aspect)
-    check_pixels(name, width, frame.height)
-    if frame.format.name.startswith("gray1"):
-        grey = to_8_bit(frame.to_ndarray(width=width, format="gray16le"))
-        image = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
-    else:
-        image = frame.to_ndarray(width=width, format="bgr24")
-    if matrix := frame.side_data.get("DISPLAYMATRIX"):
-        (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
-        if abs(b) > abs(a):
-            image, a, d = cv2.transpose(image), c, b
-        if a < 0 or d < 0:
-            image = cv2.flip(image, -1 if a < 0 and d < 0 else int(a < 0))
-    return np.ascontiguousarray(image)
+        return partial(VideoFrame, frame, float(aspect or 1), self._name)

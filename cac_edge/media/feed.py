@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
+from cac_edge.pixels import Pixels
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +15,7 @@ MAX_PROBLEMS = 100
 
 
 class Picture(NamedTuple):
-    convert: Callable[[], np.ndarray]  # Put off, since most frames of a live source may be dropped.
+    convert: Callable[[], Pixels]  # Put off, since most frames of a live source may be dropped.
     time: float | None  # Seconds. A file's start at 0 and rise; a live source's are its own.
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -14,8 +15,17 @@ from PIL.ExifTags import Base
 from cac_edge.errors import BackendError, InputError, import_extra
 from cac_edge.files import PathLike
 from cac_edge.media.redaction import redact
+from cac_edge.pixels import LazyFrame, Pixels
+from cac_edge.runtime.device_frame import DeviceFrame
+from cac_edge.stages import stage
 
-ImageLike = PathLike | np.ndarray
+
+class CudaArray(Protocol):
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
+
+
+ImageLike = PathLike | Pixels | CudaArray
 
 MAX_PIXELS = 160_000_000
 NO_DATA = -9999.0  # Survey rasters mark their gaps with this, a lower value or NaN.
@@ -27,20 +37,38 @@ IMAGE_SUFFIXES = HEIC_SUFFIXES | {
 
 
 def as_frame(image: ImageLike) -> np.ndarray:
-    """Read a path, or check an array."""
+    """Read a path, or check an array. One on a GPU is downloaded."""
+    return np.asarray(as_pixels(image))
+
+
+def as_pixels(image: ImageLike) -> Pixels:
+    """The same, but a frame stays where and as it is."""
+    if isinstance(image, LazyFrame):
+        return image
     if isinstance(image, str | os.PathLike):
-        return read_image(image)
-    if not isinstance(image, np.ndarray):
-        raise InputError(f"an image must be a path or a NumPy array, not {type(image).__name__}")
-    if image.dtype != np.uint8:
-        raise InputError(f"an image array must be uint8 (0 to 255), not {image.dtype}")
-    if image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        with stage("decode"):
+            return read_image(image)
+    if isinstance(image, np.ndarray):
+        _check_layout(image.shape, image.dtype)
+        return image
+    if (interface := getattr(image, "__cuda_array_interface__", None)) is None:
         raise InputError(
-            f"an image array must have shape (height, width, 3) in BGR order, not {image.shape}; "
+            "an image must be a path, a NumPy array or an array on a GPU, "
+            f"not {type(image).__name__}"
+        )
+    _check_layout(tuple(interface["shape"]), np.dtype(interface["typestr"]))
+    return DeviceFrame(image)
+
+
+def _check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if dtype != np.uint8:
+        raise InputError(f"an image array must be uint8 (0 to 255), not {dtype}")
+    if len(shape) != 3 or shape[2] != 3 or not all(shape):
+        raise InputError(
+            f"an image array must have shape (height, width, 3) in BGR order, not {shape}; "
             "cv2.cvtColor converts grey and BGRA"
         )
-    check_pixels("the image", image.shape[1], image.shape[0])
-    return image
+    check_pixels("the image", shape[1], shape[0])
 
 
 def check_pixels(what: PathLike, width: int, height: int) -> None:

@@ -9,13 +9,12 @@ from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import NamedTuple
 
-import numpy as np
-
 from cac_edge.errors import InputError
 from cac_edge.media.address import Address
 from cac_edge.media.feed import OPEN_SECONDS, Feed, Lost, Problems, Request
 from cac_edge.media.redaction import scrub
 from cac_edge.media.sources import Frame, Source
+from cac_edge.pixels import Pixels
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ class AddressSource(Source):
 
 
 class _Arrival(NamedTuple):
-    convert: Callable[[], np.ndarray]
+    convert: Callable[[], Pixels]
     time: float
     received: float
     number: int

@@ -17,7 +17,8 @@ from cac_edge.errors import InputError, OutputError
 from cac_edge.files import PathLike
 from cac_edge.media.address import Address, locate
 from cac_edge.media.feed import Problems
-from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_frame, list_images
+from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_pixels, list_images
+from cac_edge.pixels import Pixels
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,14 @@ VIDEO_SUFFIXES = {
 
 
 class Frame(NamedTuple):
-    image: np.ndarray
+    pixels: Pixels
     time: float  # Seconds since the first frame, outages included.
     dropped: int = 0  # Frames skipped so far.
     received: float | None = None  # time.monotonic() when a live frame arrived.
+
+    @property
+    def image(self) -> np.ndarray:
+        return np.asarray(self.pixels)
 
 
 class Frames(Iterator[Frame]):
@@ -74,6 +79,8 @@ class Source:
     one_scene = False
     # Whether frames come at their own pace, and are dropped when the consumer is slower.
     live = False
+    # How many frames another thread may read early. An application's iterable may reuse its buffer.
+    ahead = 0
 
     def __init__(
         self,
@@ -139,12 +146,15 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
         source = [*filterfalse(is_survey, list_images(path))] if path.is_dir() else [path]
         if not source:
             raise InputError(f"the folder {path} holds no images")
+        folder = open_source(source, fps)
+        folder.ahead = int(len(source) > 1)
+        return folder
     if not isinstance(source, Iterable) or (isinstance(source, np.ndarray) and source.ndim != 4):
         raise InputError(
             "a stream's source must be a video file, a folder, a camera, a URL, a pipeline or an "
             f"iterable of images, not {type(source).__name__}; pass a single image to count()"
         )
-    frames = (Frame(as_frame(image), index / fps) for index, image in enumerate(source))
+    frames = (Frame(as_pixels(image), index / fps) for index, image in enumerate(source))
     return Source(frames, len(source) if isinstance(source, Sized) else None, fps)
 
 

@@ -39,3 +39,4 @@ class VideoFile(Source):
         frames = (Frame(convert(), time or 0.0) for convert, time in decoder.recording())
         super().__init__(frames, decoder.length, decoder.fps, problems, container.close)
         weakref.finalize(self.frames, container.close)  # For a loop that is simply left.
+        self.ahead = 4 if path.is_file() else 0  # A read from a pipe may never end.

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+PIXEL_MEAN, PIXEL_SPREAD = 115, 57.5
+
 
 class Network(nn.Module, ABC):
     """What a model file's graphs are made from. Images are uint8 BGR, channels last."""
@@ -23,7 +25,7 @@ class Network(nn.Module, ABC):
         # TensorRT can do nothing with uint8 but cast it.
         pixels = images.to(next(self.parameters()).dtype)
         pixels = pixels[None] if pixels.ndim == 3 else pixels
-        return pixels.permute(0, 3, 1, 2) * (1 / 57.5) - 2
+        return pixels.permute(0, 3, 1, 2) * (1 / PIXEL_SPREAD) - PIXEL_MEAN / PIXEL_SPREAD
 
 
 class Conv(nn.Module):

@@ -3,11 +3,14 @@
 import threading
 from abc import ABC, abstractmethod
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from cac_edge.errors import BackendError
 from cac_edge.model_file import Model, Spec
+from cac_edge.pixels import LazyFrame, Pixels
+from cac_edge.scaling import halvings
 
 # Larger frames are tiled. 1080p passes whole.
 MAX_SIDE = 2048
@@ -25,6 +28,40 @@ class Channel(IntEnum):
     LOG_HEIGHT = 6
 
 
+class Search(NamedTuple):
+    """For the peaks above a threshold, in a frame that is first scaled to a width and height."""
+
+    frame: Pixels
+    size: tuple[int, int]
+    slots: np.ndarray
+    threshold: float
+
+    def on_host(self) -> np.ndarray:
+        """The frame as an array to upload, already smaller if that comes cheap."""
+        frame = self.frame
+        return frame.halved(halvings(frame, *self.size)) if isinstance(frame, LazyFrame) else frame
+
+
+class Cells(NamedTuple):
+    """The peaks of some maps, in the order of their places."""
+
+    places: np.ndarray  # (N, 3): target, row and column.
+    values: np.ndarray  # (N, 7): each `Channel` there.
+
+    @classmethod
+    def of_maps(cls, maps: np.ndarray, threshold: float) -> "Cells":
+        above = maps[Channel.PEAK :: len(Channel)] > threshold
+        target, row, column = np.unravel_index(np.flatnonzero(above), above.shape)
+        by_target = maps.reshape(-1, len(Channel), *maps.shape[1:])
+        return cls(np.column_stack([target, row, column]), by_target[target, :, row, column])
+
+    @classmethod
+    def of_rows(cls, rows: np.ndarray) -> "Cells":
+        """From a place and its values in each row, in any order."""
+        rows = rows[np.lexsort(rows[:, 2::-1].T)]
+        return cls(rows[:, :3].astype(int), rows[:, 3:])
+
+
 def min_side(spec: Spec) -> int:
     return 2 * spec.side_multiple
 
@@ -34,16 +71,17 @@ def slots_shape(spec: Spec, targets: int = 1) -> tuple[int, int]:
 
 
 def maps_shape(spec: Spec, height: int, width: int, targets: int = 1) -> tuple[int, int, int]:
-    return targets * len(Channel), height // spec.map_stride, width // spec.map_stride
+    return targets * len(Channel), -(-height // spec.map_stride), -(-width // spec.map_stride)
 
 
 class Backend(ABC):
-    """Runs one model. Calls from several threads take turns.
+    """Runs one model. Any number of threads may call it.
 
     A constructor is quick, and raises `BackendError` if the backend cannot run here.
     """
 
     name: str
+    precision: str
     description: str  # Versions, precision and device, for reports.
 
     def __init__(self, model: Model) -> None:
@@ -77,15 +115,22 @@ class Backend(ABC):
         shapes = [slots_shape(spec, targets + 1) for targets in range(spec.targets)]
         if slots.dtype != np.float32 or slots.shape not in shapes:
             raise ValueError(f"expected float32 in {shapes}, not {slots.dtype} {slots.shape}")
-        with self._lock:
-            self.prepare()
-            return self._run(frame, slots)
+        return self._take_turn(frame, slots)
+
+    def find(self, search: Search) -> Cells | None:
+        """Scale, tile and sift on a device. None leaves that to the host, and to `run`."""
+        return None
 
     def close(self) -> None:
         with self._lock:
             if self._prepared:
                 self._unload()
             self._prepared, self._closed = False, True
+
+    def _take_turn(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        with self._lock:
+            self.prepare()
+            return self._run(frame, slots)
 
     @abstractmethod
     def _load(self) -> None: ...

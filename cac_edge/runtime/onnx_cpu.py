@@ -1,13 +1,19 @@
-"""The ONNX Runtime backend, on the CPU in FP32."""
+"""The ONNX Runtime backends, on the CPU in FP32 and INT8."""
 
 import os
+import platform
+import threading
+from functools import cache, partial
+from time import monotonic
 
 import cv2
 import numpy as np
 
-from cac_edge.errors import ModelError
-from cac_edge.model_file import Model
+from cac_edge.errors import BackendError, ModelError
+from cac_edge.model_file import INT8, Model
+from cac_edge.runtime import processor
 from cac_edge.runtime.backend import Backend
+from cac_edge.stages import stage
 
 # ONNX Runtime reports to Microsoft unless it finds this set when it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -15,16 +21,20 @@ import onnxruntime
 
 onnxruntime.disable_telemetry_events()  # For an application that started it before us.
 
+MOST_SIDE_BY_SIDE_PIXELS = 1_000_000  # Larger frames keep all cores busy, and need much memory.
+CROWDED_SECONDS = 0.1  # Callers that have just left are likely to be back.
+
 
 class Session:
     """A graph with one output, called with its inputs by name."""
 
     def __init__(self, graph: bytes, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
-        # OpenCV's count respects containers' limits and CPU affinity; ONNX Runtime's does not.
-        options.intra_op_num_threads = threads or cv2.getNumberOfCPUs()
+        options.intra_op_num_threads = threads or processor.cores()
         # Threads that spin on between runs would take cores from decoding and scaling.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A plan for each shape would double the memory, and saves no time.
+        options.enable_mem_pattern = False
         options.log_severity_level = 3
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
@@ -36,17 +46,58 @@ class Session:
 
 
 class OnnxRuntimeBackend(Backend):
+    """A frame gets every core, unless there is a frame for each: one core apiece wastes less."""
+
     name = "onnxruntime"
+    precision, graph = "FP32", "count"
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.description = f"ONNX Runtime {onnxruntime.__version__}, FP32 on the CPU"
+        self.description = f"ONNX Runtime {onnxruntime.__version__}, {self.precision} on the CPU"
+        self._callers: set[int] = set()
+        self._crowded_until = 0.0
+        self._cores = processor.cores()
+        self._free_cores = threading.Semaphore(self._cores)
 
     def _load(self) -> None:
-        self._session = Session(self.model.graph("count"))
+        graph = self.model.graph(self.graph)
+        self._session, self._one_core = Session(graph), cache(partial(Session, graph, 1))
+
+    def _take_turn(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        if frame.shape[0] * frame.shape[1] > MOST_SIDE_BY_SIDE_PIXELS:
+            return super()._take_turn(frame, slots)
+        self._callers.add(threading.get_ident())
+        try:
+            if 1 < self._cores <= len(self._callers):
+                self._crowded_until = monotonic() + CROWDED_SECONDS
+            if monotonic() > self._crowded_until:
+                return super()._take_turn(frame, slots)
+            with self._lock:
+                self.prepare()
+                session = self._one_core()
+            with self._free_cores:
+                return self._infer(session, frame, slots)
+        finally:
+            self._callers.discard(threading.get_ident())
 
     def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return self._session(frame=frame, slots=slots)
+        return self._infer(self._session, frame, slots)
+
+    def _infer(self, session: Session, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        with stage("network"):
+            pixels = cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA) if self.graph == INT8 else frame
+            return session(frame=pixels, slots=slots)
 
     def _unload(self) -> None:
-        del self._session
+        del self._session, self._one_core
+
+
+class Int8Backend(OnnxRuntimeBackend):
+    precision, graph = "INT8", INT8
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        if INT8 not in model.skeletons:
+            raise BackendError(f"{model.spec.name} has no INT8 graph; `cac-edge quantise` adds one")
+        if not (processor.has_vnni() or platform.machine().lower() in ("aarch64", "arm64")):
+            raise BackendError("this CPU shows no VNNI, without which sums of INT8 overflow")

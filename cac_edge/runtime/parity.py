@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 
 from cac_edge.model_file import Model
-from cac_edge.runtime.backend import Channel
+from cac_edge.runtime.backend import Cells, Channel, Search
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 
 # FP16 rounding stays well under this; a wrong kernel or an overflow is far above it.
 TOLERANCE = 0.05
+INT8_TOLERANCE = 0.15  # Sizes of objects are the furthest out, and count only at peaks.
 
 
 def probe(model: Model, height: int = 208, width: int = 304) -> tuple[np.ndarray, np.ndarray]:
@@ -42,6 +43,27 @@ def difference_from_cpu(
     return max(
         difference(maps, expected) if np.isfinite(maps).all() else np.inf for maps in results
     )
+
+
+def tolerance(precision: str) -> float:
+    return {"FP32": 1e-3, "INT8": INT8_TOLERANCE}.get(precision, TOLERANCE)
+
+
+def finds_its_peaks(
+    model: Model,
+    run: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    find: Callable[[Search], Cells | None],
+) -> bool:
+    """Whether a frame of twice the size, halved on the device, gives the peaks of its maps."""
+    frame, slots = probe(model)
+    expected = Cells.of_maps(run(frame, slots), model.spec.threshold)
+    large = frame.repeat(2, axis=0).repeat(2, axis=1)
+    found = find(Search(large, (frame.shape[1], frame.shape[0]), slots, model.spec.threshold))
+    if found is None or abs(len(found.places) - len(expected.places)) > 0.1 * len(expected.places):
+        return False
+    # Kernels may change from one run to the next, and rounding then moves a peak by a cell.
+    apart = abs(found.places[:, None] - expected.places).max(axis=2)
+    return not apart.size or bool((apart.min(axis=1) <= 1).mean() >= 0.9)
 
 
 def _count_difference(actual: np.ndarray, expected: np.ndarray) -> float:

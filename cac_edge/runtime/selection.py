@@ -10,8 +10,10 @@ import numpy as np
 
 from cac_edge.errors import BackendError, import_extra
 from cac_edge.model_file import Model
-from cac_edge.runtime.backend import Backend
-from cac_edge.runtime.onnx_cpu import OnnxRuntimeBackend
+from cac_edge.runtime import processor
+from cac_edge.runtime.backend import Backend, Cells, Search
+from cac_edge.runtime.onnx_cpu import Int8Backend, OnnxRuntimeBackend
+from cac_edge.runtime.openvino_cpu import OpenVinoBackend
 from cac_edge.runtime.tensorrt.backend import TensorRTBackend
 
 log = logging.getLogger(__name__)
@@ -24,15 +26,25 @@ def _torch(model: Model, device: str | None = None) -> Backend:
     return backend
 
 
+def _torch_tensorrt(model: Model) -> Backend:
+    module = import_extra("cac_edge.runtime.torch_tensorrt", "torch-tensorrt")
+    backend: Backend = module.TorchTensorRTBackend(model)
+    return backend
+
+
 # Each way to run a model, fastest first.
 GPU_BACKENDS: dict[str, BackendFactory] = {
     "tensorrt": TensorRTBackend,
+    "torch-tensorrt": _torch_tensorrt,
     "torch-cuda": partial(_torch, device="cuda"),
 }
 CPU_BACKENDS: dict[str, BackendFactory] = {
+    "onnxruntime-int8": Int8Backend,
+    "openvino": OpenVinoBackend,
     "onnxruntime": OnnxRuntimeBackend,
     "torch-cpu": partial(_torch, device="cpu"),
 }
+AUTO_GPU = ("tensorrt", "torch-cuda")  # Torch-TensorRT compiles for minutes at each start.
 
 
 def nvidia_gpu_present() -> bool:
@@ -44,38 +56,55 @@ def nvidia_gpu_present() -> bool:
 class AutoBackend(Backend):
     """The first candidate that starts. An engine that fails to build passes the turn on."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, gpu: bool = True) -> None:
         super().__init__(model)
-        self._untried = dict(GPU_BACKENDS) if nvidia_gpu_present() else {}
-        self._reasons: list[str] = []
+        self._untried = [*AUTO_GPU] if gpu and nvidia_gpu_present() else []
+        # On other CPUs, neither is known to be faster.
+        self._untried += ["onnxruntime-int8"] * processor.has_vnni()
+        self._untried += ["openvino"] * processor.has_bf16()
+        self._untried.append("onnxruntime")
+        self._gpu_reasons: list[str] = []
         self._choose()
 
+    def find(self, search: Search) -> Cells | None:
+        if not self._prepared:
+            self.prepare()
+        return self._chosen.find(search)
+
     def _choose(self) -> None:
-        for name in list(self._untried):
+        while True:
+            self._choice = name = self._untried.pop(0)
             try:
-                self._chosen = self._untried.pop(name)(self.model)
+                self._chosen = (GPU_BACKENDS | CPU_BACKENDS)[name](self.model)
                 break
             except BackendError as error:
-                self._reasons.append(f"{name}: {error}")
-        else:
-            self._chosen = OnnxRuntimeBackend(self.model)
-            if self._reasons:
-                log.warning("an NVIDIA GPU is present but unused (%s)", "; ".join(self._reasons))
-        self.name, self.description = self._chosen.name, self._chosen.description
+                self._gpu_reasons += [f"{name}: {error}"] * (name in GPU_BACKENDS)
+        if self._gpu_reasons and name in CPU_BACKENDS:
+            log.warning("an NVIDIA GPU is present but unused (%s)", "; ".join(self._gpu_reasons))
+            self._gpu_reasons.clear()
+        chosen = self._chosen
+        self.name, self.precision = chosen.name, chosen.precision
+        self.description, self.max_side = chosen.description, chosen.max_side
         log.info("counting with %s", self.description)
 
     def _load(self) -> None:
-        while not isinstance(self._chosen, OnnxRuntimeBackend):
+        while self._untried:
             try:
                 return self._chosen.prepare()
             except BackendError as error:
-                log.warning("%s failed to start: %s", self.name, error)
-                self._reasons.append(f"{self.name} failed to start")
+                log.warning("%s failed to start: %s", self._choice, error)
+                if self._choice in GPU_BACKENDS:
+                    self._gpu_reasons.append(f"{self._choice} failed to start")
                 self._choose()
         return self._chosen.prepare()
 
+    def _take_turn(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        if not self._prepared:
+            self.prepare()
+        return self._run(frame, slots)  # The chosen one has its own way of sharing.
+
     def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return self._chosen.run(frame, slots)
+        return self._chosen._take_turn(frame, slots)
 
     def _unload(self) -> None:
         self._chosen.close()

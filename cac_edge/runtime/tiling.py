@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cac_edge.model_file import Spec
 from cac_edge.runtime.backend import Backend, maps_shape, min_side
 
 
@@ -17,6 +18,10 @@ class Span(NamedTuple):
     stop: int
     first: int
     last: int
+
+    def cells(self, stride: int, origin: int = 0) -> slice:
+        """The cells that count, in the maps of a frame that begins at `origin`."""
+        return slice((self.first - origin) // stride, math.ceil((self.last - origin) / stride))
 
 
 def spans(length: int, most: int, halo: int, multiple: int) -> list[Span]:
@@ -31,26 +36,39 @@ def spans(length: int, most: int, halo: int, multiple: int) -> list[Span]:
     return [Span(start, start + side, *seams[i : i + 2]) for i, start in enumerate(starts)]
 
 
+def tiles(height: int, width: int, spec: Spec, most: int) -> list[tuple[Span, Span]]:
+    """Down and across. The last ones read into the padding, and keep nothing of it."""
+    axes = []
+    for side in (height, width):
+        *inner, edge = spans(_padded_side(side, spec), most, spec.halo, spec.side_multiple)
+        axes.append([*inner, edge._replace(last=side)])
+    return list(product(axes[0], axes[1]))
+
+
+def padded(frame: np.ndarray, spec: Spec) -> np.ndarray:
+    bottom, right = (_padded_side(side, spec) - side for side in frame.shape[:2])
+    if not (bottom or right):
+        return frame
+    grey = (spec.pad_value,) * 3
+    return cv2.copyMakeBorder(frame, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=grey)
+
+
 def run_tiled(backend: Backend, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """The maps that one pass over the whole frame would give."""
-    spec, stride = backend.spec, backend.spec.map_stride
-    height, width = frame.shape[:2]
-    bottom, right = (max(-s % spec.side_multiple, min_side(spec) - s) for s in (height, width))
-    if bottom or right:
-        grey = (spec.pad_value,) * 3
-        frame = cv2.copyMakeBorder(frame, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=grey)
+    spec, stride, (height, width) = backend.spec, backend.spec.map_stride, frame.shape[:2]
 
-    if max(frame.shape) <= backend.max_side:
-        maps = backend.run(frame, slots)
-    else:
-        targets = len(slots) // spec.slots
-        maps = np.empty(maps_shape(spec, frame.shape[0], frame.shape[1], targets), np.float32)
-        axes = (spans(s, backend.max_side, spec.halo, spec.side_multiple) for s in frame.shape[:2])
-        for y, x in product(*axes):
-            tile = backend.run(frame[y.start : y.stop, x.start : x.stop], slots)
-            there = [slice(s.first // stride, s.last // stride) for s in (y, x)]
-            part = [
-                slice((s.first - s.start) // stride, (s.last - s.start) // stride) for s in (y, x)
-            ]
-            maps[:, there[0], there[1]] = tile[:, part[0], part[1]]
-    return maps[:, : math.ceil(height / stride), : math.ceil(width / stride)]
+    def kept(y: Span, x: Span) -> np.ndarray:
+        maps = backend.run(padded(frame[y.start : y.stop, x.start : x.stop], spec), slots)
+        return maps[:, y.cells(stride, y.start), x.cells(stride, x.start)]
+
+    parts = tiles(height, width, spec, backend.max_side)
+    if len(parts) == 1:
+        return kept(*parts[0])
+    maps = np.empty(maps_shape(spec, height, width, len(slots) // spec.slots), np.float32)
+    for y, x in parts:
+        maps[:, y.cells(stride), x.cells(stride)] = kept(y, x)
+    return maps
+
+
+def _padded_side(side: int, spec: Spec) -> int:
+    return max(side + -side % spec.side_multiple, min_side(spec))

@@ -4,8 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from cac_edge.pixels import Pixels
 from cac_edge.tracking import matching, motion, tracks
 from cac_edge.tracking.camera import Camera
+from cac_edge.tracking.table import Table
 
 GAP_SECONDS = 1.5  # After a longer gap between frames, nothing is assumed to be where it was.
 PASS_SECONDS = 1  # About how long a flight has a place in view.
@@ -18,14 +20,14 @@ MOST_TARGETS = 256
 class Census:
     """Lengths are in pixels of the first frame."""
 
-    def __init__(self, size: np.ndarray, nothing: np.ndarray, survey: bool) -> None:
+    def __init__(self, size: np.ndarray, nothing: Table, survey: bool) -> None:
         self.size, self._survey = size, survey
         self.camera = Camera(size, nothing, survey)
         self.tracks = nothing
         self.totals = np.zeros(MOST_TARGETS, int)
         self._next_id, self._clock = 0, 0.0
 
-    def update(self, frame: np.ndarray, found: np.ndarray, step: float, gap: bool) -> np.ndarray:
+    def update(self, frame: Pixels, found: Table, step: float, gap: bool) -> np.ndarray:
         """Take in one frame's objects, `step` seconds after the last, and give their identities.
 
         A `gap` comes before the first frame of each clip.
@@ -57,7 +59,19 @@ class Census:
         self._book(self.tracks, 1)
         return np.asarray(self.tracks["id"][places])
 
-    def refit(self, nothing: np.ndarray, kept_lines: dict[int, int]) -> None:
+    def carried(self, frame: Pixels, seconds: float) -> Table | None:
+        """Copies of the tracks, moved on by so long to a frame that is not searched for objects.
+
+        None if the camera's motion is unknown.
+        """
+        if (ground_step := self.camera.glide(frame)) is None:
+            return None
+        moved = self.tracks.copy()
+        own = moved["velocity"] * (seconds * tracks.is_moving(moved))[:, None]
+        moved["position"] = motion.project(ground_step, moved["position"]) + own
+        return moved
+
+    def refit(self, nothing: Table, kept_lines: dict[int, int]) -> None:
         """Make room in every table for other lines and zones."""
         self.tracks = tracks.refit(self.tracks, nothing, kept_lines)
         self.camera.ground.no_objects = nothing
@@ -65,7 +79,8 @@ class Census:
             view.objects = tracks.refit(view.objects, nothing, kept_lines)
 
     def in_view(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray(((points >= 0) & (points < self.size)).all(axis=1))
+        (x, y), (width, height) = points.T, self.size.tolist()
+        return np.asarray((x >= 0) & (x < width) & (y >= 0) & (y < height))
 
     @property
     def leaving(self) -> np.ndarray:
@@ -78,15 +93,16 @@ class Census:
         if self._survey:  # They get a place on the mosaic, but nothing will be taken for them.
             self.tracks["last"][gone] = np.inf
             self._leave(tracks.as_last_seen(self.tracks[gone & self.tracks["counted"]]))
-        self.tracks = self.tracks[~gone]
+        if gone.any():
+            self.tracks = self.tracks[~gone]
 
     def _clearly(self, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """1 for an object wholly in view, a little for one cut by the edge, and 0 outside."""
-        room = (np.minimum(points, self.size - points) / sides).min(axis=1)
+        room = np.minimum(*(np.minimum(points, self.size - points) / sides).T)
         return np.where(room > 0.55, 1, tracks.EDGE_WEIGHT * (room > 0))
 
     def _associate(
-        self, found: np.ndarray, ground_step: np.ndarray | None, step: float
+        self, found: Table, ground_step: np.ndarray | None, step: float
     ) -> tuple[np.ndarray, ...]:
         known = self.tracks
         ahead = min(step, GAP_SECONDS)
@@ -94,14 +110,14 @@ class Census:
         if ground_step is None:
             carried = across - known["velocity"] * ahead
         else:
-            carried = motion.project(ground_step, known["position"])
-        guesses = np.stack([carried + known["velocity"] * ahead, across])
+            carried = motion.project(ground_step, known["position"]).astype(np.float32)
+        guesses = np.stack([(carried + known["velocity"] * ahead).T, across.T]).swapaxes(1, 2)
         guesses[1] = np.where(known["unseen"][:, None] > 0, *guesses)
         outside = ~self.in_view(guesses[0])
         return *tracks.associate(known, guesses, found, outside, ahead), guesses, carried
 
     def _carries_on(
-        self, found: np.ndarray, rows: np.ndarray, columns: np.ndarray, guesses: np.ndarray
+        self, found: Table, rows: np.ndarray, columns: np.ndarray, guesses: np.ndarray
     ) -> bool:
         """Whether the objects say that this is no cut, though the ground cannot be followed."""
         misses = np.linalg.norm(guesses[:, rows] - found["position"][columns], axis=2).min(axis=0)
@@ -110,29 +126,26 @@ class Census:
 
     def _move(
         self,
-        found: np.ndarray,
+        found: Table,
         rows: np.ndarray,
         columns: np.ndarray,
         guesses: np.ndarray,
         carried: np.ndarray,
         step: float,
     ) -> None:
-        known, seen = self.tracks, found[columns]
-        better = np.linalg.norm(guesses[:, rows] - seen["position"], axis=2).argmin(axis=0)
-        guess, whole = (
-            guesses[better, rows],
-            self._clearly(seen["position"], known["sides"][rows]) == 1,
-        )
-        corrected = tracks.correct(known[rows], seen, guess, carried[rows], whole, step)
+        known, matched, seen = self.tracks, self.tracks[rows], found[columns]
+        first, second, moved = (each.T.take(rows, axis=1).T for each in (*guesses, carried))
+        misses = [tracks.lengths(each - seen["position"]) for each in (first, second)]
+        guess = np.where((misses[1] < misses[0])[:, None], second, first)
+        whole = self._clearly(seen["position"], matched["sides"]) == 1
+        corrected = tracks.correct(matched, seen, guess, moved, whole, step)
         # A still object's velocity is only noise, which must not carry it off while it is missed.
         coasts = (tracks.is_moving(known) | ~self.in_view(guesses[0]))[:, None]
         known["position"] = np.where(coasts, guesses[0], carried)
         known["velocity"] *= coasts
         known[rows] = corrected
 
-    def _admit(
-        self, found: np.ndarray, places: np.ndarray, matched: np.ndarray, shown: bool
-    ) -> None:
+    def _admit(self, found: Table, places: np.ndarray, matched: np.ndarray, shown: bool) -> None:
         """Give a track to each object that has no place in the table yet."""
         new = found[places < 0]
         if not len(new):
@@ -144,7 +157,7 @@ class Census:
         if len(matched):  # On a belt it will move as the others do.
             new["drift"] = np.median(self.tracks["drift"][matched], axis=0)
         places[places < 0] = len(self.tracks) + np.arange(len(new))
-        self.tracks = np.concatenate([self.tracks, new], dtype=new.dtype)
+        self.tracks = Table.join([self.tracks, new])
         self._next_id += len(new)
 
     def _meet_the_map(self, asks: np.ndarray, step: float) -> None:
@@ -155,10 +168,11 @@ class Census:
             return
         left, owners, points = self._gather(views)
         self._book(left, -1)
-        asking = np.flatnonzero(asks & ~tracks.is_moving(self.tracks))
+        asking = np.flatnonzero(asks & ~tracks.is_moving(self.tracks) & self._among(points))
         in_view = self.in_view(points)
         rows, columns = self._same(self.tracks[asking], left, points, in_view)
-        self.tracks[asking[rows]] = tracks.merge(self.tracks[asking[rows]], left[columns])
+        if len(rows):
+            self.tracks[asking[rows]] = tracks.merge(self.tracks[asking[rows]], left[columns])
         missed = in_view & np.isfinite(left["last"])
         look = missed * self._clearly(points, left["sides"]) * min(step, tracks.LONGEST_LOOK)
         left["watched"] += look
@@ -173,6 +187,12 @@ class Census:
         for index in np.unique(owners[missed | ~keep]).tolist():
             ground.views[index].objects = left[keep & (owners == index)]
 
+    def _among(self, points: np.ndarray) -> np.ndarray:
+        """Which tracks are in reach of the box round these points, which is often only an edge."""
+        places, reach = tracks.places(self.tracks), MAP_REACH_SIZES * tracks.sizes(self.tracks)
+        beyond = np.maximum(points.min(axis=0) - places, places - points.max(axis=0))
+        return np.asarray(np.maximum(*beyond.T) < reach)
+
     def _merge_pieces(self) -> None:
         """Ground that was mapped twice while the way was lost has its objects twice."""
         ground = self.camera.ground
@@ -185,19 +205,21 @@ class Census:
         later, earlier = later[~chained], earlier[~chained]
         self._book(left, -1)
         left[later] = tracks.merge(left[later], left[earlier])
-        left, owners = np.delete(left, earlier), np.delete(owners, earlier)
+        kept = np.delete(np.arange(len(left)), earlier)
+        left, owners = left[kept], owners[kept]
         self._book(left, 1)
-        for index, part in zip(
-            views, np.split(left, np.searchsorted(owners, views[1:])), strict=True
-        ):
-            ground.views[index].objects = part.copy()
+        parts = np.split(np.arange(len(left)), np.searchsorted(owners, views[1:]))
+        for index, rows in zip(views, parts, strict=True):
+            ground.views[index].objects = left[rows]
 
     @staticmethod
     def _same(
-        later: np.ndarray, earlier: np.ndarray, points: np.ndarray, in_view: np.ndarray
+        later: Table, earlier: Table, points: np.ndarray, in_view: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         reach = MAP_REACH_SIZES * tracks.sizes(later)
         rows, columns, distances = matching.near_pairs(tracks.places(later), points, reach)
+        if not len(rows):
+            return rows, columns
         usable = later["born"][rows] > earlier["last"][columns]
         # Or the map has it twice, and this is the entry that nothing in view answers to.
         missed = (earlier["unseen"] > DOUBLE_SECONDS) & np.isfinite(earlier["last"])
@@ -211,14 +233,15 @@ class Census:
         costs = 0.8 * (distances / reach[rows]) ** 2
         return matching.assign(rows[usable], columns[usable], costs[usable])
 
-    def _gather(self, views: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _gather(self, views: list[int]) -> tuple[Table, np.ndarray, np.ndarray]:
         """The objects left in these views, the view of each, and where each is in the frame."""
         ground = self.camera.ground
         parts = [ground.views[index].objects for index in views]
-        left = np.concatenate(parts, dtype=self.tracks.dtype)
+        left = Table.join(parts)
         owners = np.repeat(views, [len(part) for part in parts])
-        to_frame = np.linalg.inv(self.camera.to_sketch) @ ground.places[owners]
-        return left, owners, motion.project(to_frame, left["position"][:, None])[:, 0]
+        to_frames = self.camera.from_sketch @ ground.places[views]
+        points = (motion.project(m, p["position"]) for m, p in zip(to_frames, parts, strict=True))
+        return left, owners, np.concatenate([*points])
 
     def _put_away(self, chosen: np.ndarray) -> None:
         if chosen.any():
@@ -226,10 +249,10 @@ class Census:
             away["unseen"] = 0
             self._leave(away)
 
-    def _leave(self, objects: np.ndarray) -> None:
+    def _leave(self, objects: Table) -> None:
         for view, part in self.camera.ground.share_out(objects, self.camera.to_sketch):
-            view.objects = np.concatenate([view.objects, part], dtype=part.dtype)
+            view.objects = Table.join([view.objects, part])
 
-    def _book(self, objects: np.ndarray, sign: int) -> None:
+    def _book(self, objects: Table, sign: int) -> None:
         counted = objects["label"][objects["counted"]]
         self.totals += sign * np.bincount(counted, minlength=MOST_TARGETS)

@@ -9,21 +9,24 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from cac_edge.pixels import Pixels
+from cac_edge.scaling import resize
 from cac_edge.tracking import motion, tracks
+from cac_edge.tracking.table import Table
 
 NEW_VIEW_BELOW = 0.65  # The share of the frame that the likest view covers.
 LEAST_OVERLAP = 0.15
 CHECK_EVERY = 3  # Frames.
 STALE_AFTER = 40  # Frames out of sight, after which a view's place is in doubt.
 MOST_BYTES = 10 * 2**20  # Beyond this the oldest views are forgotten.
-VIEW_BYTES = 1500  # What one costs beside its picture and objects.
+VIEW_BYTES = 2500  # What one costs beside its picture and objects.
 MOST_TRIES, FIRST_TRIES = 24, 2000  # Views to search for a lost place: live, and for a survey.
 
 
 @dataclass(eq=False)
 class View:
     packed: np.ndarray
-    objects: np.ndarray  # Rows of `tracks`, with positions in the sketch.
+    objects: Table  # Rows of `tracks`, with positions in the sketch.
     returns: int = 0  # How often it has come back into sight.
     photo: np.ndarray | None = None  # A JPEG for the mosaic.
     features: motion.Features | None = field(default=None, repr=False)
@@ -36,7 +39,7 @@ class View:
 class Ground:
     """Views that are known to adjoin form a piece. Losing the way starts a new one."""
 
-    def __init__(self, size: tuple[int, int], no_objects: np.ndarray, survey: bool) -> None:
+    def __init__(self, size: tuple[int, int], no_objects: Table, survey: bool) -> None:
         self.size, self.no_objects, self._survey = np.array(size), no_objects, survey
         self.views: list[View] = []
         self.places = np.zeros((0, 3, 3))  # From each view to its piece's last frame.
@@ -44,16 +47,19 @@ class Ground:
         self.piece = 0
         self.near: list[int] = []
         self._checked = np.zeros(0, int)
-        self._frame = self._tried = 0
+        self._frame = self._tried = self._check_at = 0
         self._grid = (np.indices((6, 6)).reshape(2, -1).T + 0.5) / 6 * self.size
 
     def move(self, step: np.ndarray) -> None:
         self._shift(self.pieces == self.piece, step)
 
+    def skip_frame(self) -> None:
+        self._frame += 1
+
     def lose(self) -> None:
         self.piece, self.near = self.piece + 1, []
 
-    def observe(self, sketch: np.ndarray, frame: np.ndarray) -> bool:
+    def observe(self, sketch: np.ndarray, frame: Pixels) -> bool:
         """Check the views in sight, and add one on new ground. Says whether pieces were joined."""
         self._frame += 1
         overlaps = self._overlaps()
@@ -61,7 +67,9 @@ class Ground:
         if len(in_sight):
             index = int(in_sight[self._checked[in_sight].argmin()])
             stale = self._frame - self._checked[index] > STALE_AFTER
-            if stale or not self._frame % CHECK_EVERY:
+            due = self._frame >= self._check_at
+            self._check_at = self._frame + CHECK_EVERY if due else self._check_at
+            if stale or due:
                 self._check(index, sketch, overlaps[index], stale)
         if overlaps.max(initial=0) >= NEW_VIEW_BELOW:
             return False
@@ -73,6 +81,8 @@ class Ground:
     def earlier_passes(self, points: np.ndarray) -> np.ndarray:
         """How often the camera has been over each point of the sketch, and left."""
         known = [index for index in self.near if self.views[index].returns]
+        if not known:
+            return np.zeros(len(points))
         there = motion.project(np.linalg.inv(self.places[known]), points)
         covered = (np.abs(there / self.size - 0.5) < 0.42).all(axis=2)
         returns = np.array([self.views[index].returns for index in known])
@@ -81,9 +91,7 @@ class Ground:
     def forget_newest(self) -> None:
         self._keep(slice(-1))
 
-    def share_out(
-        self, objects: np.ndarray, to_sketch: np.ndarray
-    ) -> list[tuple[View, np.ndarray]]:
+    def share_out(self, objects: Table, to_sketch: np.ndarray) -> list[tuple[View, Table]]:
         """Copies of objects in the frame, each with its nearest view and its position there."""
         if not len(objects) or not (self.near or self._survey):
             return []
@@ -126,11 +134,11 @@ class Ground:
             self._shift(along, place @ np.linalg.inv(believed))
         self.places[index], self._checked[index] = place, self._frame
 
-    def _add(self, sketch: np.ndarray, frame: np.ndarray) -> None:
+    def _add(self, sketch: np.ndarray, frame: Pixels) -> None:
         view = View(_jpeg(sketch, 65), self.no_objects)
         if self._survey:
             scale = min(1280 / max(frame.shape), 1)
-            view.photo = _jpeg(cv2.resize(frame, None, None, scale, scale, cv2.INTER_AREA), 88)
+            view.photo = _jpeg(resize(frame, scale)[0], 88)
             view.features = motion.describe(sketch)
         costs = [len(each.packed) + each.objects.nbytes + VIEW_BYTES for each in self.views[::-1]]
         first = 0 if self._survey else np.count_nonzero(np.cumsum(costs) > MOST_BYTES)

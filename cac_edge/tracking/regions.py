@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cac_edge.errors import InputError
+from cac_edge.tracking.table import Table
 from cac_edge.tracking.tracks import LONGEST_LOOK, sizes
 
 Point = tuple[float, float]
@@ -63,15 +64,14 @@ class Line:
         start, end = np.multiply(self.points, factors).tolist()
         return replace(self, start=start, end=end)
 
-    def cross(
-        self, tracks: np.ndarray, column: int, leaving: np.ndarray, step: float
-    ) -> np.ndarray:
+    def cross(self, tracks: Table, column: int, leaving: np.ndarray, step: float) -> np.ndarray:
         """For each track, 1 if it has now crossed forward, -1 if backward, else 0."""
         side, over, through, arriving = (
             tracks[name][:, column] for name in ("side", "over", "through", "arriving")
         )
         before, after = tracks["trail"] - self.start, tracks["position"] - self.start
-        was, past = before @ self.forward, after @ self.forward
+        forward = self.forward
+        was, past = before @ forward, after @ forward
         now = np.where(past >= 0, 1, -1)
         side[side == 0] = now[side == 0]
         flipped = over == -now
@@ -121,7 +121,7 @@ class Zone:
         inside = (straddles & ((turned.imag > 0) == (edges.imag > 0))).sum(axis=1) % 2
         return abs(offsets - along * edges).min(axis=1) * (2 * inside - 1)
 
-    def hold(self, tracks: np.ndarray, column: int) -> np.ndarray:
+    def hold(self, tracks: Table, column: int) -> np.ndarray:
         """Which tracks are in it. One that shakes on the edge stays where it was."""
         within, depths = tracks["within"][:, column], self.depths(tracks["position"])
         clear = (abs(depths) > ZONE_MARGIN * sizes(tracks)) | (tracks["born"] == tracks["last"])
@@ -130,7 +130,7 @@ class Zone:
 
 
 def cross_lines(
-    lines: Sequence[Line], tracks: np.ndarray, leaving: np.ndarray, step: float
+    lines: Sequence[Line], tracks: Table, leaving: np.ndarray, step: float
 ) -> list[np.ndarray]:
     """What `Line.cross` gives for each line, `step` seconds after the last call."""
     stride = tracks["position"] - tracks["trail"]

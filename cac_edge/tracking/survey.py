@@ -10,6 +10,7 @@ import numpy as np
 from cac_edge.result import Result
 from cac_edge.tracking import motion, tracks
 from cac_edge.tracking.census import Census
+from cac_edge.tracking.table import Table
 
 MOST_PIXELS, MOST_SIDE = 40_000_000, 16_000
 GAP = 0.05  # Between pieces, as a share of a frame's height.
@@ -54,7 +55,7 @@ def make_survey(census: Census, names: list[str]) -> Survey:
     stored = [(view, view.objects) for view in ground.views]
     parts = [*stored, *ground.share_out(tracks.as_last_seen(census.tracks), to_sketch)]
     place_of = dict(zip(ground.views, places, strict=True))
-    rows = np.concatenate([part for _, part in parts])
+    rows = Table.join([part for _, part in parts])
     points = np.vstack([motion.project(place_of[view], part["position"]) for view, part in parts])
     order = np.flatnonzero(rows["counted"])[np.argsort(rows["id"][rows["counted"]])]
     rows, points = rows[order], points[order].clip(0, size - 0.5)

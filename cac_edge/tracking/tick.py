@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cac_edge.errors import InputError
+from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.tracking.regions import Crossings, Line, Zone
 
-NO_POINTS = "totals, lines and zones need a model that finds points, such as edge; gcnet finds none"
+NO_POINTS = (
+    "totals, lines, zones and a lower network rate need a model that finds points, such as edge; "
+    "gcnet finds none"
+)
 
 
 class Figures(NamedTuple):
@@ -39,7 +43,7 @@ class Tick:
     index: int
     time: float
     """Seconds since the first frame."""
-    frame: np.ndarray = field(repr=False)
+    pixels: Pixels = field(repr=False)
     result: Result
     """What was found in this frame alone."""
     ids: np.ndarray = field(repr=False)
@@ -56,6 +60,13 @@ class Tick:
     """Frames of a live source that have been skipped so far."""
     age: float | None = None
     """Seconds from a live frame's arrival until it had been counted."""
+    carried: bool = False
+    """True if the network did not see this frame, and `result` was moved on from an earlier one."""
+
+    @property
+    def frame(self) -> np.ndarray:
+        """In BGR. A video's frame is converted only if this is read."""
+        return np.asarray(self.pixels)
 
     @property
     def count(self) -> int:

@@ -6,6 +6,7 @@ Lengths are in pixels of the first frame; the constants are in seconds and objec
 import numpy as np
 
 from cac_edge.tracking.matching import assign, near_pairs
+from cac_edge.tracking.table import Table
 
 SURE_SCORE = 0.8  # One sighting is then enough.
 DARTING_SCORE = 0.6
@@ -22,16 +23,17 @@ FORGET_MOVING_SECONDS, FORGET_STILL_SECONDS = 1.5, 5
 PLACE_SECONDS = 1
 WANDER_SECONDS, MOVING_SIZES = 2, 0.6
 REACH_SIZES, YOUNG_REACH_SIZES, MOST_REACH_SIZES = 0.45, 2, 4
+SAME_GUESS_SIZES = 0.05
 EDGE_WEIGHT = 0.25  # An object cut by the frame's edge is easily mistaken and misplaced.
 LONGEST_LOOK = 0.5  # A frame stands for this long at most, so that an outage is no evidence.
 
 
-def table(rows: int, lines: int, zones: int) -> np.ndarray:
+def table(lines: int, zones: int) -> Table:
     pair = (np.float32, 2)
     columns = [
         ("id", np.int64),
-        ("label", np.int16),
-        ("mistaken", np.int16),  # How much more often it has lately passed for another target.
+        ("label", np.int32),
+        ("mistaken", np.int32),  # How much more often it has lately passed for another target.
         ("score", np.float32),
         ("position", *pair),
         ("sides", *pair),
@@ -51,22 +53,22 @@ def table(rows: int, lines: int, zones: int) -> np.ndarray:
         ("last", np.float64),
         ("counted", bool),
         ("shown", bool),
-        ("side", np.int8, (lines,)),  # Of each line, where it was last clear of it.
-        ("over", np.int8, (lines,)),  # Where it is now.
-        ("through", bool, (lines,)),  # Whether it got there between the line's ends.
-        ("arriving", bool, (lines,)),  # Whether it has been far off since it last crossed.
+        ("side", np.int8, lines),  # Of each line, where it was last clear of it.
+        ("over", np.int8, lines),  # Where it is now.
+        ("through", bool, lines),  # Whether it got there between the line's ends.
+        ("arriving", bool, lines),  # Whether it has been far off since it last crossed.
         ("trail", *pair),  # Where the lines last saw it,
         ("stride", *pair),  # the step that took it there,
         ("shake", np.float32),  # and how far it has lately gone to and fro.
-        ("within", bool, (zones,)),
+        ("within", bool, zones),
     ]
-    return np.zeros(rows, columns)
+    return Table.of(columns)
 
 
-def refit(tracks: np.ndarray, empty: np.ndarray, kept_lines: dict[int, int]) -> np.ndarray:
+def refit(tracks: Table, empty: Table, kept_lines: dict[int, int]) -> Table:
     """Copies with the columns of `empty`, and the state of the lines that went from old to new."""
-    rows = np.zeros(len(tracks), empty.dtype)
-    for name in rows.dtype.names or ():
+    rows = empty.zeros(len(tracks))
+    for name in rows.names:
         if name in ("side", "over", "through", "arriving"):
             rows[name][:, [*kept_lines.values()]] = tracks[name][:, [*kept_lines]]
         elif name != "within":
@@ -74,19 +76,25 @@ def refit(tracks: np.ndarray, empty: np.ndarray, kept_lines: dict[int, int]) -> 
     return rows
 
 
-def sizes(tracks: np.ndarray) -> np.ndarray:
-    return np.sqrt(tracks["sides"].prod(axis=1))
+def lengths(steps: np.ndarray) -> np.ndarray:
+    """Several times faster than `np.hypot`."""
+    across, down = steps[..., 0], steps[..., 1]
+    return np.sqrt(across * across + down * down)
 
 
-def is_moving(tracks: np.ndarray) -> np.ndarray:
-    return np.hypot(*tracks["wander"].T) > MOVING_SIZES * sizes(tracks)
+def sizes(tracks: Table) -> np.ndarray:
+    return np.sqrt(np.multiply(*tracks["sides"].T))
 
 
-def places(tracks: np.ndarray) -> np.ndarray:
+def is_moving(tracks: Table) -> np.ndarray:
+    return lengths(tracks["wander"]) > MOVING_SIZES * sizes(tracks)
+
+
+def places(tracks: Table) -> np.ndarray:
     return tracks["position"] + tracks["to_place"]
 
 
-def as_last_seen(tracks: np.ndarray) -> np.ndarray:
+def as_last_seen(tracks: Table) -> Table:
     """Copies, taken back along the way that they have coasted."""
     tracks = tracks.copy()
     tracks["position"] -= tracks["velocity"] * tracks["unseen"][:, None]
@@ -94,7 +102,7 @@ def as_last_seen(tracks: np.ndarray) -> np.ndarray:
 
 
 def associate(
-    tracks: np.ndarray, guesses: np.ndarray, found: np.ndarray, outside: np.ndarray, step: float
+    tracks: Table, guesses: np.ndarray, found: Table, outside: np.ndarray, step: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of the tracks, and of what was found, that are the same objects.
 
@@ -102,17 +110,17 @@ def associate(
     differ when a belt, and not what lies round it, starts or stops passing for the ground.
     """
     size, waited = sizes(tracks), tracks["unseen"] + step
-    speed = np.hypot(*tracks["velocity"].T) / size
+    moving, speed = is_moving(tracks), lengths(tracks["velocity"]) / size
     doubt = np.where(tracks["hits"] < 3, max(14 * step, YOUNG_REACH_SIZES), 0.8 * step**0.5)
-    doubt = doubt + is_moving(tracks) * (0.5 + 1.0 * speed) * waited
+    doubt = doubt + moving * (0.5 + 1.0 * speed) * waited
     # One that was plain to see and has vanished has darted off.
     doubt += (tracks["presence"] * tracks["score"] > DARTING_SCORE) * (0.4 + 3 * tracks["unseen"])
     reach = size * np.minimum(REACH_SIZES + doubt, MOST_REACH_SIZES)
-    reach = np.where(outside & ~is_moving(tracks), 0.35 * size, reach)
-    rows, columns, distances = near_pairs(
-        guesses.reshape(-1, 2), found["position"], np.tile(reach, 2)
-    )
-    second_guess, rows = np.divmod(rows, max(len(tracks), 1))
+    reach = np.where(outside & ~moving, 0.35 * size, reach)
+    twice = np.flatnonzero(lengths(guesses[1] - guesses[0]) > SAME_GUESS_SIZES * size)
+    owners, starts = np.append(np.arange(len(tracks)), twice), [guesses[0], guesses[1, twice]]
+    rows, columns, distances = near_pairs(np.concatenate(starts), found["position"], reach[owners])
+    second_guess, rows = rows >= len(tracks), owners[rows]
     # Near ones are preferred however far a track may reach, and so are tracks with a good record.
     costs = 0.45 * (distances / reach[rows]) ** 2 + 0.25 * np.tanh(distances / size[rows])
     costs += (
@@ -126,19 +134,19 @@ def associate(
 
 
 def correct(
-    tracks: np.ndarray,
-    found: np.ndarray,
+    tracks: Table,
+    found: Table,
     guess: np.ndarray,
     carried: np.ndarray,
     whole: np.ndarray,
     step: float,
-) -> np.ndarray:
+) -> Table:
     """The tracks, having been found, and `whole` if clear of the frame's edge.
 
     `carried` is where the ground alone would have taken them.
     """
     miss = found["position"] - guess
-    surprise = (np.hypot(*miss.T) / sizes(tracks) / 0.5).clip(0, 1)[:, None] ** 2
+    surprise = (lengths(miss) / sizes(tracks) / 0.5).clip(0, 1)[:, None] ** 2
     hits = tracks["hits"][:, None] + 1.0
     # A young track has a least-squares line; an old one is calm until it is surprised.
     pull = np.maximum((4 * hits - 2) / (hits * (hits + 1)), 0.55 + 0.4 * surprise)
@@ -163,18 +171,18 @@ def correct(
 
 
 def _place(
-    tracks: np.ndarray, seen: np.ndarray, carried: np.ndarray, whole: np.ndarray, step: float
+    tracks: Table, seen: np.ndarray, carried: np.ndarray, whole: np.ndarray, step: float
 ) -> None:
     """Average the sightings, since the frame's edge drags an object's centre along with it."""
     weight = step * np.where(whole, 1, EDGE_WEIGHT**2)
     tracks["placed"] = (tracks["placed"] + weight).clip(max=np.maximum(PLACE_SECONDS, weight))
     before = carried + tracks["to_place"]
     mean = before + (seen - before) * (weight / tracks["placed"])[:, None]
-    stayed = ~is_moving(tracks) & (np.hypot(*mean.T) < sizes(tracks))
+    stayed = ~is_moving(tracks) & (lengths(mean) < sizes(tracks))
     tracks["to_place"], tracks["placed"] = mean * stayed[:, None], tracks["placed"] * stayed
 
 
-def weigh(tracks: np.ndarray, hit: np.ndarray, clearly: np.ndarray, step: float) -> None:
+def weigh(tracks: Table, hit: np.ndarray, clearly: np.ndarray, step: float) -> None:
     """Add one frame's evidence, as far as each track is `clearly` in view, from 0 to 1.
 
     A moving object that is missed may be hidden or gone, so that says nothing against it.
@@ -190,16 +198,16 @@ def weigh(tracks: np.ndarray, hit: np.ndarray, clearly: np.ndarray, step: float)
     tracks["presence"] += (hit - tracks["presence"]) * rate
 
 
-def share_seen(tracks: np.ndarray) -> np.ndarray:
+def share_seen(tracks: Table) -> np.ndarray:
     doubted = ~is_moving(tracks) & (tracks["score"] < SURE_SCORE)
     return tracks["seen"] / (tracks["watched"] + doubted * tracks["overlooked"]).clip(1e-6)
 
 
-def stays_counted(tracks: np.ndarray) -> np.ndarray:
+def stays_counted(tracks: Table) -> np.ndarray:
     return (tracks["seen"] >= SETTLE_SECONDS) | (share_seen(tracks) >= WITHDRAW_BELOW)
 
 
-def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
+def judge(tracks: Table, first_frame: bool, registered: bool) -> None:
     """Decide what counts and what shows.
 
     With the way lost, a new track may be an old object, so only time confirms it.
@@ -218,12 +226,12 @@ def judge(tracks: np.ndarray, first_frame: bool, registered: bool) -> None:
     tracks["shown"] = stays | (confirmed & lately)
 
 
-def is_forgotten(tracks: np.ndarray) -> np.ndarray:
+def is_forgotten(tracks: Table) -> np.ndarray:
     patience = np.where(is_moving(tracks), FORGET_MOVING_SECONDS, FORGET_STILL_SECONDS)
     return tracks["unseen"] > np.where(tracks["hits"] < 3, 2 * CONFIRM_SECONDS, patience)
 
 
-def merge(tracks: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+def merge(tracks: Table, earlier: Table) -> Table:
     """The tracks, as the objects that they turned out to be."""
     for column in ("hits", "seen", "watched"):
         tracks[column] += earlier[column]

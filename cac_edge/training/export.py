@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from cac_edge.errors import ModelError
-from cac_edge.model_file import Model, Skeleton, Spec
+from cac_edge.model_file import GRAPHS, Model, Skeleton, Spec
 from cac_edge.models.gcnet import Gcnet
 from cac_edge.models.layers import Network, fold_norms
 from cac_edge.runtime.backend import slots_shape
 from cac_edge.training.checkpoint import Checkpoint
+from cac_edge.training.graph_edits import flatten_stem
 from cac_edge.training.setup import trainable_network
 from cac_edge.training.tasks import task_for
 
@@ -39,11 +40,11 @@ def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
     spec = replace(task.spec(), **checkpoint.decoding)
     if like:
         spec = replace(spec, targets=like.spec.targets, measures=like.spec.measures)
-        return Model(spec, weights, like.skeletons)
-    return Model(spec, weights, _skeletons(half, spec))
+        return Model(spec, weights, {name: like.skeletons[name] for name in GRAPHS})
+    return Model(spec, weights, skeletons(half, spec))
 
 
-def _skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
+def skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
     single = copy.deepcopy(half).float()
     crop = torch.zeros(spec.crop_side, spec.crop_side, 3, dtype=torch.uint8)
     frame = torch.zeros(6 * spec.side_multiple, 8 * spec.side_multiple, 3, dtype=torch.uint8)
@@ -86,17 +87,19 @@ def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic
         )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
-    graph = model.graph
+    graph, weights = model.graph, module.state_dict()
+    precision = next(iter(weights.values())).numpy().dtype
+    if precision == np.float32:  # Those graphs are the CPU's.
+        flatten_stem(graph)
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
     serialised = model.SerializeToString()
     content, offsets = np.frombuffer(serialised, np.uint8).copy(), {}
-    weights = module.state_dict()
     for tensor in graph.initializer:
         if tensor.name in weights:
             packed = tensor.SerializeToString()
             start = serialised.index(packed) + packed.rindex(tensor.raw_data)
             content[start : start + len(tensor.raw_data)] = 0
             offsets[tensor.name.removeprefix("network.")] = start
-    return Skeleton(content, next(iter(weights.values())).numpy().dtype.str, offsets)
+    return Skeleton(content, precision.str, offsets)

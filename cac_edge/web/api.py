@@ -146,7 +146,7 @@ def _add_cameras(app: FastAPI, station: Station, stills: Stills) -> None:
         """Hold the newest frame to draw examples on."""
         if not (shot := station.watches[name].shot):
             raise InputError("the camera has given no frame yet; use a photo")
-        return _held(stills, shot.frame)
+        return _held(stills, np.asarray(shot.frame))
 
     @app.post("/api/cameras/{camera}/examples", status_code=204)
     def add_examples(name: Name, given: schema.Examples) -> None:

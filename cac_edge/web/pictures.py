@@ -10,6 +10,7 @@ import numpy as np
 
 from cac_edge.errors import InputError
 from cac_edge.media.images import image_size, read_image
+from cac_edge.pixels import Pixels
 from cac_edge.scaling import resize
 
 MOST_UPLOAD_PIXELS = 64_000_000
@@ -17,7 +18,7 @@ MOST_STILLS, MOST_STILL_BYTES = 8, 256 * 2**20
 HEIC_BRANDS = (b"ftyphei", b"ftyphev")
 
 
-def preview(frame: np.ndarray, side: int = 1280) -> str:
+def preview(frame: Pixels, side: int = 1280) -> str:
     """A JPEG as a data URL."""
     small, _ = resize(frame, min(side / max(frame.shape), 1))
     jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]

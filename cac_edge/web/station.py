@@ -41,6 +41,7 @@ class Station:
         model: str | None = None,
         backend: str = "auto",
         mqtt: str | None = None,
+        network_fps: float | None = None,
     ) -> None:
         refuse_media_name(config)
         self._lock, self._closing = threading.Lock(), threading.Event()
@@ -77,8 +78,9 @@ class Station:
                 camera, known = self.camera(name), any(c.name == name for c in stored.cameras)
                 standing = self.ledger.standings.get(name) if known else None
                 orders = camera, self.setup.exemplars(camera), standing or Standing({})
-                shared = self.counter, self.setup.model_place, publisher
-                self.watches[name] = Watch(place, *orders, *shared)
+                self.watches[name] = Watch(
+                    place, *orders, self.counter, self.setup.model_place, network_fps, publisher
+                )
             self.close = stack.pop_all().close
 
     def camera(self, name: str) -> CameraSetup:

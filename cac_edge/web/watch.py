@@ -13,8 +13,6 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 import cac_edge
 from cac_edge.counter import Counter
 from cac_edge.errors import Error
@@ -22,6 +20,7 @@ from cac_edge.exemplars import Exemplars
 from cac_edge.media.address import Address
 from cac_edge.media.sources import Frame, Source, open_source
 from cac_edge.outputs.mqtt import Mqtt
+from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.setup_file import CameraSetup, check_openable
 from cac_edge.tracking.tick import Tick
@@ -42,7 +41,7 @@ class Shot:
     """The newest frame, which is all that browsers are ever given."""
 
     serial: int
-    frame: np.ndarray
+    frame: Pixels
     tick: Tick | None
 
     @property
@@ -72,10 +71,11 @@ class Watch:
         standing: Standing,
         counter: Counter,
         model: str,
+        network_fps: float | None,
         mqtt: Mqtt | None,
     ) -> None:
         self.name, self.place, self._counter, self._mqtt = setup.name, place, counter, mqtt
-        self._model = model
+        self._model, self._network_fps = model, network_fps
         self._orders = self._obeyed = _Orders(setup, exemplars)
         self._totals = RunningTotals(setup, standing.targets)
         self.standing = standing._replace(targets=self._totals.figures)
@@ -196,7 +196,7 @@ class Watch:
     def _play(self, source: Source) -> None:
         basis = self._basis()
         if self.standing.finished == basis:
-            self._show(next(source.frames).image, None)
+            self._show(next(source.frames).pixels, None)
         else:
             self._start_over()
             self._count(self._paced(source.frames), source.fps)
@@ -214,7 +214,15 @@ class Watch:
         orders, files = self._obeyed, (self.place, Path(self._model))
         stamps = [each.stat()[6::2] for each in files if isinstance(each, Path) and each.exists()]
         boxes = [(e.origin, e.box.tolist()) for each in orders.exemplars for e in each.examples]
-        parts = (cac_edge.__version__, self._model, str(self.place), stamps, orders.setup, boxes)
+        parts = (
+            cac_edge.__version__,
+            self._model,
+            str(self.place),
+            stamps,
+            orders.setup,
+            boxes,
+            self._network_fps,
+        )
         return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
     def _count(self, frames: Iterator[Frame], fps: float) -> None:
@@ -228,15 +236,19 @@ class Watch:
         part.one_scene = True
         if not orders.exemplars:
             for frame in part.frames:
-                self._show(frame.image, None)
+                self._show(frame.pixels, None)
             return
         threshold, totals = orders.setup.threshold, self._totals
         for tick in self._counter.stream(
-            part, orders.exemplars, threshold=threshold, tally=totals.tally
+            part,
+            orders.exemplars,
+            threshold=threshold,
+            tally=totals.tally,
+            network_fps=self._network_fps,
         ):
             tick = totals.add(tick)
             self.standing = self.standing._replace(targets=tick.targets)
-            self._show(tick.frame, tick)
+            self._show(tick.pixels, tick)
             if self._mqtt:
                 self._mqtt.publish(self.name, tick)
 
@@ -249,7 +261,7 @@ class Watch:
             self._wait(due - time.monotonic())
             yield frame
 
-    def _show(self, frame: np.ndarray, tick: Tick | None) -> None:
+    def _show(self, frame: Pixels, tick: Tick | None) -> None:
         self.shot, self._failure = Shot(next(self._serials), frame, tick), None
         self._shown_at.append(time.monotonic())
 

@@ -2,14 +2,20 @@
 
 They are strict where the real ones fail quietly: work happens only when the stream is
 synchronised, a call needs the context current on its thread, fresh memory holds rubbish, and a
-graph dies with its execution context or with a change of that context's shape.
+graph dies with its execution context or with a change of that context's shape. Our kernels run
+from their real source, compiled for the CPU.
 """
 
 import ctypes
 import itertools
+import subprocess
+import tempfile
 import threading
+import time
 import weakref
 from collections import Counter
+from functools import cache
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -21,17 +27,35 @@ from cac_edge.runtime.onnx_cpu import Session
 WITHOUT_CONTEXT = ("cuInit", "cuDevice", "cuDriver", "cuCtxPush")
 
 
+@cache
+def host_kernels():
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("host_kernels.cpp"), f"{folder}/kernels.so"
+        subprocess.run(["c++", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+
+class DeviceArray:
+    """Host memory that passes for an array on the stand-in's GPU."""
+
+    def __init__(self, array, **more):
+        self._array = array
+        self.__cuda_array_interface__ = array.__array_interface__ | more
+
+
 class Driver:
     def __init__(self):
         self.name = b"Stand-in GPU"
         self.calls = Counter()
-        self.uploads = []
+        self.uploads, self.downloads = [], []
+        self.events, self.modules, self.foreign = {}, set(), False
         self.memory, self.graphs, self.pending = {}, {}, {}
+        self.awaited = []
         self.retained = 0
         self.can_capture = True
         self._recording = None
         self._thread = threading.local()
-        self._handles = itertools.count(1)
+        self._handles = itertools.count(10)
 
     def __getattr__(self, name):
         genuine = getattr(real, name)
@@ -73,7 +97,7 @@ class Driver:
 
     def _cuDevicePrimaryCtxRetain(self, device):
         self.retained += 1
-        return "primary"
+        return 77
 
     def _cuCtxPushCurrent(self, context):
         assert self.retained
@@ -91,7 +115,8 @@ class Driver:
 
     def _cuStreamSynchronize(self, stream):
         assert self._recording is None, "synchronised while capturing"
-        while self.pending[stream]:
+        self.awaited.append(stream)
+        while self.pending.get(stream):
             self.pending[stream].pop(0)()
 
     def _cuMemAlloc(self, size):
@@ -109,12 +134,61 @@ class Driver:
     _cuMemFreeHost = _cuMemFree
 
     def _cuMemcpyDtoHAsync(self, to, source, size, stream):
-        assert size <= min(len(self.memory[to]), len(self.memory[source]))
+        assert size <= len(self.memory[source])
+        self.downloads.append(size)
         self.enqueue(stream, lambda: ctypes.memmove(to, source, size))
 
     def _cuMemcpyHtoDAsync(self, to, source, size, stream):
+        assert size <= len(self.memory[to])
         self.uploads.append(size)
-        self._cuMemcpyDtoHAsync(to, source, size, stream)
+        self.enqueue(stream, lambda: ctypes.memmove(to, source, size))
+
+    def _cuMemcpy2DUnaligned(self, copy):
+        assert copy.WidthInBytes <= min(copy.srcPitch, copy.dstPitch)
+        self.downloads.append(copy.WidthInBytes * copy.Height)
+        for row in range(copy.Height):
+            to, source = (
+                copy.dstHost + row * copy.dstPitch,
+                int(copy.srcDevice) + row * copy.srcPitch,
+            )
+            ctypes.memmove(to, source, copy.WidthInBytes)
+
+    def _cuMemsetD8Async(self, address, value, size, stream):
+        self.enqueue(stream, lambda: self.memory[address][:size].fill(value))
+
+    def _cuPointerGetAttribute(self, kind, address):
+        return 77 + self.foreign if kind.name.endswith("CONTEXT") else 0
+
+    def _cuModuleLoadData(self, address):
+        assert b".entry scale" in ctypes.string_at(address)
+        self.modules.add(module := next(self._handles))
+        return module
+
+    def _cuModuleUnload(self, module):
+        self.modules.remove(module)
+
+    def _cuModuleGetFunction(self, module, name):
+        return name.decode()
+
+    def _cuLaunchKernel(self, name, *arguments):
+        across, down, _, width, height, _, _, stream, pointers, _ = arguments
+        size = ctypes.c_int.in_dll(host_kernels(), f"size_of_{name}").value
+        job = ctypes.string_at(ctypes.c_void_p.from_address(pointers).value, size)
+        sizes = (ctypes.c_uint * 4)(across, down, width, height)
+        self.enqueue(stream, lambda: host_kernels()[f"launch_{name}"](sizes, job))
+
+    def _cuEventCreate(self, flags):
+        self.events[event := next(self._handles)] = None
+        return event
+
+    def _cuEventRecord(self, event, stream):
+        self.enqueue(stream, lambda: self.events.update({event: time.perf_counter()}))
+
+    def _cuEventElapsedTime(self, start, end):
+        return 1000 * (self.events[end] - self.events[start])
+
+    def _cuEventDestroy(self, event):
+        del self.events[event]
 
     def _cuStreamBeginCapture(self, stream, mode):
         self._recording = []

@@ -17,6 +17,7 @@ from cac_edge.runtime.tiling import run_tiled
 from tests.runtime.stand_in import Driver, TensorRT
 
 BACKENDS = GPU_BACKENDS | CPU_BACKENDS
+MAY_BE_MISSING = [*GPU_BACKENDS, "onnxruntime-int8"]  # That one needs VNNI and its graph.
 
 
 @pytest.fixture(params=[*BACKENDS, "stand-in"])
@@ -27,14 +28,14 @@ def backend(request, model):
     try:
         backend = BACKENDS.get(name, BACKENDS["tensorrt"])(model)
     except BackendError as error:
-        assert name in GPU_BACKENDS
+        assert name in MAY_BE_MISSING
         pytest.skip(f"{name} cannot run here: {error}")
     yield backend
     backend.close()
 
 
 def tolerance(backend):
-    return parity.TOLERANCE if "FP16" in backend.description else 1e-3
+    return parity.tolerance(backend.precision)
 
 
 def test_maps_and_objects_match_the_cpu(backend, model, counter, belt, washers):
@@ -120,7 +121,7 @@ def test_the_other_models_match_the_cpu(monkeypatch, name, shipped):
     try:
         backend = BACKENDS.get(name, BACKENDS["tensorrt"])(model)
     except BackendError as error:
-        assert name in GPU_BACKENDS
+        assert name in MAY_BE_MISSING
         pytest.skip(f"{name} cannot run here: {error}")
     assert parity.difference_from_cpu(model, backend.run) < tolerance(backend)
     assert parity.difference_from_cpu(model, lambda *a: backend.run(*a) * 0.8) > parity.TOLERANCE

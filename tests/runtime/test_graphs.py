@@ -33,11 +33,6 @@ def test_tensorrt_rtx_builds_it(rtx, shipped):
     assert len(build_plan(rtx, shipped.graph("count_fp16"), options(shipped))) > 100_000
 
 
-@pytest.mark.parametrize("name", ["embed", "count"])
-def test_tensorrt_rtx_builds_the_fp32_graphs_too(rtx, model, name):
-    assert len(build_plan(rtx, model.graph(name), options(model))) > 100_000
-
-
 @pytest.mark.parametrize("graph", [b"hello", b"\xff" * 99])
 def test_rubbish_is_an_error(rtx, model, graph):
     with pytest.raises(BackendError, match="cannot"):

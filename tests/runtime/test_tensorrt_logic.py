@@ -25,7 +25,7 @@ def start(model):
 
 def assert_all_freed(driver):
     assert (driver.memory, driver.graphs, driver.pending) == ({}, {}, {})
-    assert driver.depth == 0
+    assert (driver.modules, driver.events, driver.depth) == (set(), {}, 0)
 
 
 @pytest.mark.parametrize("trt", ["tensorrt", "tensorrt_rtx"], indirect=True)
@@ -38,20 +38,22 @@ def test_a_steady_stream_only_replays_its_graph(trt, model):
         moved = np.roll(frame, shift, axis=1)
         expected = trt.session(frame=moved, slots=slots)
         np.testing.assert_array_equal(backend.run(moved, slots), expected)
-    calls = ("cuCtxPushCurrent", "cuGraphLaunch", "cuStreamSynchronize", "cuCtxPopCurrent")
+    calls = ["cuCtxPushCurrent", "cuGraphLaunch", "cuStreamSynchronize", "cuCtxPopCurrent"]
+    calls += ["cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"]
     assert trt.driver.calls == dict.fromkeys(calls, 5)
 
 
 def test_new_targets_and_sizes_neither_rebuild_nor_allocate(trt, belt, washers, blocks):
     counter = Counter(backend="tensorrt")
     assert trt.builds == 0
-    counter.warmup()
+    counter.count(belt[0].image, blocks)
+    trt.driver.uploads.clear()
     memory = set(trt.driver.memory)
     for target in (washers, blocks, washers + washers + washers):
         for width in (200, 640):
             counter.count(belt[0].image[:, :width], target)
     assert (trt.builds, set(trt.driver.memory)) == (1, memory)
-    assert trt.driver.uploads.count(8 * 133 * 4) == 1 + 3  # The check, then once per target.
+    assert trt.driver.uploads.count(8 * 133 * 4) == 3  # Once per target.
 
 
 def test_graphs_are_bounded_and_everything_is_freed(trt, model):

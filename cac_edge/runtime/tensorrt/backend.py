@@ -3,16 +3,20 @@
 import platform
 import weakref
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from cac_edge.errors import BackendError
 from cac_edge.model_file import Model, Spec
 from cac_edge.runtime import parity
-from cac_edge.runtime.backend import MAX_SIDE, Backend, min_side, slots_shape
+from cac_edge.runtime.backend import MAX_SIDE, Backend, Cells, Search, min_side, slots_shape
+from cac_edge.runtime.device_frame import DeviceFrame
 from cac_edge.runtime.tensorrt import builder, cache, cuda
+from cac_edge.runtime.tensorrt.finder import Finder
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE, Runner
+
+MOST_UPLOADED_BYTES = 3 * 7680 * 4320  # A larger frame is scaled on the host, and sent in tiles.
 
 
 def build_options(spec: Spec) -> builder.BuildOptions:
@@ -21,8 +25,14 @@ def build_options(spec: Spec) -> builder.BuildOptions:
     return builder.BuildOptions((min_side(spec),) * 2, (544, 960), (MAX_SIDE,) * 2, slots)
 
 
+@dataclass(eq=False)
+class _Call:
+    search: Search
+    found: Cells | None = None
+
+
 class TensorRTBackend(Backend):
-    name = "tensorrt"
+    name, precision = "tensorrt", "FP16"
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -30,6 +40,7 @@ class TensorRTBackend(Backend):
         self._device = cuda.Device(cuda.import_driver())
         flavour = f"{'TensorRT-RTX' if builder.is_rtx(trt) else 'TensorRT'} {trt.__version__}"
         self.description = f"{flavour}, FP16 on {self._device.name}"
+        self._waiting: list[_Call] = []
         self._graph = model.graph("count_fp16")
         self._options = build_options(model.spec)
         self.engine_path = cache.engine_path(
@@ -40,11 +51,37 @@ class TensorRTBackend(Backend):
             **self._device.identity(),
         )
 
+    def find(self, search: Search) -> Cells | None:
+        """Whoever has the GPU next takes along the frames of all who wait, as one batch."""
+        if search.frame.size > MOST_UPLOADED_BYTES and not isinstance(search.frame, DeviceFrame):
+            return None
+        self._waiting.append(call := _Call(search))
+        try:
+            with self._lock:
+                if call.found is None:
+                    self.prepare()
+                    batch = [each for each in self._waiting.copy() if each.found is None]
+                    results = self._finder([each.search for each in batch])
+                    for each, found in zip(batch, results, strict=True):
+                        each.found = found
+        finally:
+            self._waiting.remove(call)
+        return call.found
+
     def _load(self) -> None:
         self._runner = cache.load_or_build(self.engine_path, self._open, self._build)
         # A counter that is dropped unclosed still frees the GPU. At exit the driver does.
         self._close_runner = weakref.finalize(self, self._runner.close)
         self._close_runner.atexit = False
+        try:
+            self._finder = Finder(self._runner, self.spec, self.max_side)
+            if self.spec.finds_points and not parity.finds_its_peaks(
+                self.model, self._runner.run, lambda search: self._finder([search])[0]
+            ):
+                raise BackendError("scaling on the GPU changes the result; try the torch backend")
+        except BaseException:
+            self._close_runner()
+            raise
 
     def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return self._runner.run(frame, slots)

@@ -1,14 +1,20 @@
 """The little of the CUDA driver API that an engine needs, with every status checked."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from cac_edge import stages
 from cac_edge.errors import BackendError, import_extra
+
+BLOCK = (32, 8)  # Threads across and down.
 
 
 def import_driver() -> ModuleType:
@@ -27,6 +33,43 @@ class Device:
         self.handle = self.call("cuDeviceGet", 0)
         self.name: str = self.call("cuDeviceGetName", 256, self.handle).split(b"\0")[0].decode()
 
+    @cached_property
+    def _context(self) -> Any:
+        """Never released: TensorRT keeps state in it for as long as the process lives."""
+        return self.call("cuDevicePrimaryCtxRetain", self.handle)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make the context current on this thread, as all work and memory need."""
+        self.call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        finally:
+            self.call("cuCtxPopCurrent")
+
+    def can_read(self, address: int) -> bool:
+        kinds = self.driver.CUpointer_attribute
+        context, ordinal = (
+            int(self.call("cuPointerGetAttribute", kind, address))
+            for kind in (
+                kinds.CU_POINTER_ATTRIBUTE_CONTEXT,
+                kinds.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            )
+        )
+        return ordinal == 0 and context in (0, int(self._context))  # Pools have no context.
+
+    def read(self, rows: np.ndarray, address: int, pitch: int) -> None:
+        """Fill each row of bytes from the device, where they begin `pitch` apart."""
+        copy, kinds = self.driver.CUDA_MEMCPY2D(), self.driver.CUmemorytype
+        copy.srcMemoryType, copy.dstMemoryType = (
+            kinds.CU_MEMORYTYPE_DEVICE,
+            kinds.CU_MEMORYTYPE_HOST,
+        )
+        copy.srcDevice, copy.dstHost = address, rows.ctypes.data
+        copy.srcPitch, copy.dstPitch = pitch, rows.shape[1]
+        copy.Height, copy.WidthInBytes = rows.shape
+        self.call("cuMemcpy2DUnaligned", copy)
+
     def identity(self) -> dict[str, object]:
         """What an engine is tied to."""
         kinds = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
@@ -41,87 +84,128 @@ class Device:
         return results[0] if results else None
 
 
-class Buffer:
-    """Pinned host memory with a twin on the device."""
-
-    def __init__(self, host_address: int, address: int, size: int) -> None:
-        self.host_address, self.address = host_address, address
-        self._bytes = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host_address))
-
-    def view(self, shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
-        """The start of the host memory as an array, valid until its queue closes."""
-        return np.ndarray(shape, dtype, self._bytes)
-
-
 class Queue:
     """A CUDA stream of our own, with the memory that its work uses. Closing frees both."""
 
     def __init__(self, device: Device) -> None:
-        self._call, self._driver = device.call, device.driver
-        # Never released: TensorRT keeps state in the context for as long as the process lives.
-        self._context = self._call("cuDevicePrimaryCtxRetain", device.handle)
-        self._owned = ExitStack()
+        self.call, self._driver, self.current = device.call, device.driver, device.current
+        self.owned = ExitStack()
+        self._uploading: list[np.ndarray] = []
+        self._timing: list[tuple[stages.Stage, object, object]] = []
         with self.current():
             # Non-blocking, so that the application's default stream never holds ours up.
             flags = self._driver.CUstream_flags.CU_STREAM_NON_BLOCKING
-            self._stream = self._call("cuStreamCreate", int(flags))
-        self._owned.callback(self._call, "cuStreamDestroy", self._stream)
+            self._stream = self.call("cuStreamCreate", int(flags))
+        self.owned.callback(self.call, "cuStreamDestroy", self._stream)
 
     @property
     def stream(self) -> int:
         return int(self._stream)
 
+    def allocate(self, size: int) -> int:
+        address = self.call("cuMemAlloc", size)
+        self.owned.callback(self.call, "cuMemFree", address)
+        return int(address)
+
+    def pinned(self, shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+        """Host memory that the device writes to quickly. It is valid until the queue closes."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        address = self.call("cuMemHostAlloc", size, 0)
+        self.owned.callback(self.call, "cuMemFreeHost", address)
+        memory = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(int(address)))
+        return np.ndarray(shape, dtype, memory)
+
+    def kernels(self, ptx: Path, *names: str) -> list[object]:
+        text = np.frombuffer(ptx.read_bytes() + b"\0", np.uint8)
+        module = self.call("cuModuleLoadData", text.ctypes.data)
+        self.owned.callback(self.call, "cuModuleUnload", module)
+        return [self.call("cuModuleGetFunction", module, name.encode()) for name in names]
+
+    def run(self, kernel: object, shape: Sequence[int], fields: list[int]) -> None:
+        """A thread for each cell of a height and width, given one struct of 64-bit fields."""
+        struct = np.array(fields, np.int64)
+        pointers = np.array([struct.ctypes.data], np.uintp)
+        grid = (math.ceil(side / block) for side, block in zip(shape[::-1], BLOCK, strict=True))
+        layout = (*grid, 1, *BLOCK, 1, 0)
+        self.call("cuLaunchKernel", kernel, *layout, self._stream, pointers.ctypes.data, 0)
+
+    def upload(self, address: int, array: np.ndarray) -> None:
+        """The driver stages it through pinned memory as it goes, which beats copying it there."""
+        self._uploading.append(array := np.ascontiguousarray(array))
+        self.call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self._stream)
+
+    def download(self, array: np.ndarray, address: int) -> None:
+        self.call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self._stream)
+
+    def clear(self, address: int, size: int) -> None:
+        self.call("cuMemsetD8Async", address, 0, size, self._stream)
+
+    def wait(self) -> None:
+        self.call("cuStreamSynchronize", self._stream)
+        self._uploading.clear()
+        while self._timing:
+            name, *events = self._timing.pop()
+            stages.add(name, self.call("cuEventElapsedTime", *events) / 1000)
+            for event in events:
+                self.call("cuEventDestroy", event)
+
     @contextmanager
-    def current(self) -> Iterator[None]:
-        """Make the context current on this thread. Every other method needs it."""
-        self._call("cuCtxPushCurrent", self._context)
+    def stage(self, name: stages.Stage) -> Iterator[None]:
+        """Time the work queued within by CUDA events, if stages are being recorded."""
+        if not stages.is_recording():
+            yield
+            return
+        start, end = (self.call("cuEventCreate", 0) for _ in range(2))
+        self.call("cuEventRecord", start, self._stream)
         try:
             yield
         finally:
-            self._call("cuCtxPopCurrent")
-
-    def allocate(self, size: int) -> int:
-        address = self._call("cuMemAlloc", size)
-        self._owned.callback(self._call, "cuMemFree", address)
-        return int(address)
-
-    def buffer(self, size: int) -> Buffer:
-        host = self._call("cuMemHostAlloc", size, 0)
-        self._owned.callback(self._call, "cuMemFreeHost", host)
-        return Buffer(int(host), self.allocate(size), size)
-
-    def upload(self, buffer: Buffer, size: int) -> None:
-        self._call("cuMemcpyHtoDAsync", buffer.address, buffer.host_address, size, self._stream)
-
-    def download(self, buffer: Buffer, size: int) -> None:
-        self._call("cuMemcpyDtoHAsync", buffer.host_address, buffer.address, size, self._stream)
-
-    def wait(self) -> None:
-        self._call("cuStreamSynchronize", self._stream)
+            self.call("cuEventRecord", end, self._stream)
+            self._timing.append((name, start, end))
 
     def capture(self, enqueue: Callable[[], None]) -> object:
         """Record what `enqueue` puts on the stream as a graph, without running it."""
         # Thread-local, so that other threads may use CUDA meanwhile.
         mode = self._driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        self._call("cuStreamBeginCapture", self._stream, mode)
+        self.call("cuStreamBeginCapture", self._stream, mode)
         try:
             enqueue()
         except BaseException:
             with suppress(BackendError):
-                self._call("cuGraphDestroy", self._call("cuStreamEndCapture", self._stream))
+                self.call("cuGraphDestroy", self.call("cuStreamEndCapture", self._stream))
             raise
-        graph = self._call("cuStreamEndCapture", self._stream)
+        graph = self.call("cuStreamEndCapture", self._stream)
         try:
-            return self._call("cuGraphInstantiate", graph, 0)
+            return self.call("cuGraphInstantiate", graph, 0)
         finally:
-            self._call("cuGraphDestroy", graph)
+            self.call("cuGraphDestroy", graph)
 
     def launch(self, graph: object) -> None:
-        self._call("cuGraphLaunch", graph, self._stream)
+        self.call("cuGraphLaunch", graph, self._stream)
 
     def discard(self, graph: object) -> None:
-        self._call("cuGraphExecDestroy", graph)
+        self.call("cuGraphExecDestroy", graph)
 
     def close(self) -> None:
         with self.current():
-            self._owned.close()
+            self.owned.close()
+
+
+class Room:
+    """Device memory that grows with what it must hold, and then forgets what it held."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self.address, self._size = queue, 0, 0
+        queue.owned.callback(self._free)
+
+    def fit(self, size: int) -> int:
+        if size > self._size:
+            self._queue.wait()
+            self._free()
+            self.address, self._size = int(self._queue.call("cuMemAlloc", size)), size
+        return self.address
+
+    def _free(self) -> None:
+        if self._size:
+            self._size = 0
+            self._queue.call("cuMemFree", self.address)

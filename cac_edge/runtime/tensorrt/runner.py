@@ -25,7 +25,6 @@ RUNS_BEFORE_CAPTURE = 16
 class _Shapes(NamedTuple):
     frame: tuple[int, ...]
     slots: tuple[int, ...]
-    maps: tuple[int, ...]
 
 
 class _Captured(NamedTuple):
@@ -42,22 +41,23 @@ class Runner:
         self._spec = spec
         self._graphs: dict[_Shapes, _Captured] = {}
         self._recent_shapes: deque[_Shapes] = deque(maxlen=RUNS_BEFORE_CAPTURE * MOST_GRAPHS)
-        self._resident_slots = b""
+        self._plain_shapes: _Shapes | None = None  # Those of the context that has no graph.
+        self._resident_slots, self._slots_shape = b"", slots_shape(spec)
         self._runtime: Any = None
         self._engine: Any = None
         self._context: Any = None
         self._graph_setting: Any = None
-        self._queue = queue = Queue(device)
+        self.queue = queue = Queue(device)
         try:
             with queue.current():
                 self._runtime = start(trt, trt.Runtime)
                 self._engine = self._runtime.deserialize_cuda_engine(plan)
                 if self._engine is None:
                     raise UnusablePlanError(f"TensorRT cannot load the engine on {device.name}")
-                self._frame = queue.buffer(max_side * max_side * 3)
-                self._slots = queue.buffer(math.prod(slots_shape(spec, spec.targets)) * 4)
+                self.frame = queue.allocate(max_side * max_side * 3)
+                self._slots = queue.allocate(math.prod(slots_shape(spec, spec.targets)) * 4)
                 largest = maps_shape(spec, max_side, max_side, spec.targets)
-                self._maps = queue.buffer(math.prod(largest) * 4)
+                self.maps = queue.allocate(math.prod(largest) * 4)
                 # Contexts never run at once, so they share one scratch area.
                 self._scratch_size = max(self._engine.device_memory_size_v2, 256)
                 self._scratch = queue.allocate(self._scratch_size)
@@ -69,37 +69,51 @@ class Runner:
             raise
 
     def run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        queue, spec, (height, width, _) = self._queue, self._spec, frame.shape
-        shapes = _Shapes(
-            frame.shape, slots.shape, maps_shape(spec, height, width, len(slots) // spec.slots)
-        )
+        queue = self.queue
         with queue.current():
             try:
-                np.copyto(self._frame.view(frame.shape, np.uint8), frame)
-                if (wanted := slots.tobytes()) != self._resident_slots:
-                    self._resident_slots = b""
-                    np.copyto(self._slots.view(slots.shape, np.float32), slots)
-                    queue.upload(self._slots, slots.nbytes)
-                    self._resident_slots = wanted
-                if (graph := self._graph_for(shapes)) is not None:
-                    queue.launch(graph)
-                else:
-                    self._set_shape(self._context, shapes)
-                    self._enqueue(self._context, shapes)
+                with queue.stage("upload"):
+                    queue.upload(self.frame, frame)
+                    self.set_slots(slots)
+                maps = np.empty(self.infer(*frame.shape[:2]), np.float32)
+                with queue.stage("peaks"):
+                    queue.download(maps, self.maps)
             finally:  # Even after an error, the buffers must be idle before anyone touches them.
                 queue.wait()
-        return self._maps.view(shapes.maps, np.float32).copy()
+        return maps
+
+    def set_slots(self, slots: np.ndarray) -> None:
+        if (wanted := slots.tobytes()) != self._resident_slots:
+            self._resident_slots = b""
+            self.queue.upload(self._slots, slots)
+            self._resident_slots, self._slots_shape = wanted, slots.shape
+
+    def infer(self, height: int, width: int) -> tuple[int, int, int]:
+        """Queue a run from the address `frame` to the address `maps`, and give the maps' shape."""
+        shapes = _Shapes((height, width, 3), self._slots_shape)
+        graph = self._graph_for(shapes)
+        if graph is None and shapes != self._plain_shapes:
+            self.queue.wait()  # A context keeps its shape while it has work under way.
+            self._plain_shapes = None
+            self._set_shape(self._context, shapes)
+            self._plain_shapes = shapes
+        with self.queue.stage("network"):
+            if graph is None:
+                self._enqueue(self._context)
+            else:
+                self.queue.launch(graph)
+        return maps_shape(self._spec, height, width, shapes.slots[0] // self._spec.slots)
 
     def close(self) -> None:
-        with self._queue.current():
+        with self.queue.current():
             for graph in [each.graph for each in self._graphs.values() if each.graph is not None]:
-                self._queue.discard(graph)
+                self.queue.discard(graph)
             self._graphs.clear()
             # TensorRT frees an object when its last reference goes; dependants go first.
             self._context = self._graph_setting = None
             self._engine = None
             self._runtime = None
-        self._queue.close()
+        self.queue.close()
 
     def _graph_for(self, shapes: _Shapes) -> object | None:
         if shapes not in self._graphs:
@@ -114,10 +128,10 @@ class Runner:
         context = self._new_context(self._graph_setting)
         self._set_shape(context, shapes)
         # A context's first run with a shape does set-up that cannot be captured.
-        self._enqueue(context, shapes)
-        self._queue.wait()
+        self._enqueue(context)
+        self.queue.wait()
         try:
-            graph = self._queue.capture(lambda: self._enqueue(context, shapes))
+            graph = self.queue.capture(lambda: self._enqueue(context))
         except BackendError as error:
             log.warning("running without a CUDA graph, which is a little slower: %s", error)
             return _Captured(None, None)
@@ -138,8 +152,8 @@ class Runner:
                 "TensorRT cannot make an execution context; is the GPU's memory full?"
             )
         context.set_device_memory(self._scratch, self._scratch_size)
-        for name, buffer in (("frame", self._frame), ("slots", self._slots), ("maps", self._maps)):
-            if not context.set_tensor_address(name, buffer.address):
+        for name, address in (("frame", self.frame), ("slots", self._slots), ("maps", self.maps)):
+            if not context.set_tensor_address(name, address):
                 raise BackendError(f"TensorRT refuses the buffer for {name}")
         return context
 
@@ -148,8 +162,6 @@ class Runner:
             if not context.set_input_shape(name, shape):
                 raise BackendError(f"TensorRT refuses the shape {shape} for {name}")
 
-    def _enqueue(self, context: Any, shapes: _Shapes) -> None:
-        self._queue.upload(self._frame, math.prod(shapes.frame))
-        if not context.execute_async_v3(self._queue.stream):
+    def _enqueue(self, context: Any) -> None:
+        if not context.execute_async_v3(self.queue.stream):
             raise BackendError("TensorRT failed to run the engine; see its log above")
-        self._queue.download(self._maps, math.prod(shapes.maps) * 4)
