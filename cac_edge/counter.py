@@ -57,6 +57,11 @@ class Counter:
         return self._backend.name
 
     @property
+    def description(self) -> str:
+        """The backend's version, precision and device, for reports."""
+        return self._backend.description
+
+    @property
     def precision(self) -> str:
         """That of the network's convolutions: "FP32", "FP16", "bf16" or "INT8"."""
         return self._backend.precision

@@ -169,7 +169,8 @@ class Detector:
         for sighting in sightings:
             across, down = self._backend.spec.map_stride / sighting.factors
             heat = cv2.resize(sighting.maps[Channel.HEAT], None, fx=across, fy=down)
-            np.maximum(heatmap, heat[:height, :width], out=heatmap)
+            covered = heatmap[: heat.shape[0], : heat.shape[1]]
+            np.maximum(covered, heat[:height, :width], out=covered)
         return heatmap
 
 

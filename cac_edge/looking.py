@@ -10,7 +10,7 @@ from cac_edge.peaks import Peaks, read_peaks
 from cac_edge.pixels import Pixels
 from cac_edge.runtime.backend import Backend, Cells, Channel, Search
 from cac_edge.runtime.tiling import run_tiled
-from cac_edge.scaling import scaled_size, stretch
+from cac_edge.scaling import scaled_size, stretch, used_sides
 from cac_edge.stages import stage
 
 SHARED_SIZE_RATIO = 1.35  # Targets whose sizes differ by less share one pass through the trunk.
@@ -39,7 +39,7 @@ def look(
     for group in _groups([query.size for query in queries], spec.targets):
         size = geometric_mean(queries[index].size for index in group)
         sides = scaled_size(frame, spec.object_size / size)
-        factors = np.divide(sides, frame.shape[1::-1])
+        factors = np.divide(sides, used_sides(frame, *sides))
         slots, stack = np.vstack([queries[index].slots for index in group]), NO_MAPS
         cells = None if maps else backend.find(Search(frame, sides, slots, threshold))
         if cells is None:

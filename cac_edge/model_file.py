@@ -48,6 +48,8 @@ class Spec:
     proposes: bool = False  # Whether slots of zeros ask for whatever repeats.
     measures: bool = False  # Whether its boxes have the sizes of objects unlike the examples'.
     likeness: float = 0  # For a target to be present, an object needs this cosine to an example.
+    # Format 3 lacks this too. A light model can afford larger tiles, which waste less on halos.
+    cpu_tile_side: int = 2048
 
     @property
     def finds_points(self) -> bool:

@@ -15,7 +15,7 @@ MAX_SCALED_PIXELS = 256_000_000
 def resize(image: Pixels, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """The resized image, and the exact (x, y) factors that rounding its sides left."""
     size = scaled_size(image, scale)
-    return stretch(image, *size), np.divide(size, image.shape[1::-1])
+    return stretch(image, *size), np.divide(size, used_sides(image, *size))
 
 
 def scaled_size(image: Pixels, scale: float) -> tuple[int, int]:
@@ -48,23 +48,22 @@ def halvings(image: Pixels, width: int, height: int) -> int:
     return max(math.floor(math.log2(min(image.shape[1] / width, image.shape[0] / height))), 0)
 
 
-def stretch(image: Pixels, width: int, height: int) -> np.ndarray:
-    """OpenCV averages areas quickly only when halving, so one step interpolates and the rest halve.
+def used_sides(image: Pixels, width: int, height: int) -> tuple[int, int]:
+    """Halving drops an odd last row or column: in all, less than a pixel of the result."""
+    box = 2 ** halvings(image, width, height)
+    return image.shape[1] // box * box, image.shape[0] // box * box
 
-    That step comes as late as the sides allow, since it is the slow one.
-    """
+
+def stretch(image: Pixels, width: int, height: int) -> np.ndarray:
+    """OpenCV averages areas quickly only when halving, so do that first and then interpolate."""
     if isinstance(image, LazyFrame):
         image = image.halved(halvings(image, width, height))
-    while image.shape[1::-1] != (width, height):
-        rows, columns = image.shape[:2]
-        left = halvings(image, width, height)
-        if left and not (rows % 2 or columns % 2):
-            image = halve(image)
-        else:
-            image = cv2.resize(image, (width << left, height << left))
-    return image
+    for _ in range(halvings(image, width, height)):
+        image = halve(image)
+    return image if image.shape[1::-1] == (width, height) else cv2.resize(image, (width, height))
 
 
 def halve(image: np.ndarray) -> np.ndarray:
-    size = (image.shape[1] // 2, image.shape[0] // 2)
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    width, height = image.shape[1] // 2, image.shape[0] // 2
+    even = image[: 2 * height, : 2 * width]
+    return cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import cac_edge
-from cac_edge.cli import counting, evaluation, machine, models, serving, terminal
+from cac_edge.cli import bench, counting, evaluation, machine, models, serving, terminal
 
 app = typer.Typer(
     help="Count any kind of object in photos and video from a few example boxes.",
@@ -23,10 +23,12 @@ for command in (
     counting.embed,
     serving.serve,
     machine.build,
+    bench.bench,
     machine.doctor,
     models.train,
     models.adapt,
     models.export,
+    models.quantise,
 ):
     app.command()(command)
 app.command("eval")(evaluation.evaluate)

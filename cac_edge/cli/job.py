@@ -3,7 +3,7 @@
 import collections
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -14,6 +14,7 @@ from cac_edge import Counter, InputError, Tally, Tick
 from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.cluster.job import Job
 from cac_edge.media.address import Address
+from cac_edge.media.photos import PhotoReader
 from cac_edge.media.sources import first_frame, is_image
 from cac_edge.outputs.survey import SurveyWriter
 
@@ -60,7 +61,13 @@ def count_here(
             found = counter.discover(first_frame(files[0]))
             job = replace(job, targets=[found] if found else None)
         job.prepare(counter, tally)
-        return count_files(lambda file: job.stream(counter, file, tally), files, sinks, summaries)
+        with closing(PhotoReader(files)) as photos:
+            return count_files(
+                lambda file: job.stream(counter, photos.source(file), tally),
+                files,
+                sinks,
+                summaries,
+            )
 
 
 def count_files(

@@ -1,4 +1,4 @@
-"""The commands that make models: train, export and adapt."""
+"""The commands that make models: train, export, adapt and quantise."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.errors import OutputError, import_extra
 from cac_edge.files import check_outputs, replacing
 from cac_edge.media.sources import refuse_media_name
-from cac_edge.model_file import GRAPHS, SUFFIX
+from cac_edge.model_file import GRAPHS, SUFFIX, Model
 
 log = logging.getLogger(__name__)
 
@@ -137,3 +137,23 @@ def adapt(
     print(f"{printable(output)}: method {spec.method}, threshold {spec.threshold}{again}")
     if done.after.mae > done.before.mae and done.after.f1 < done.before.f1:
         log.warning("it did worse on the held-back images; check the labels, or label more images")
+
+
+def quantise(
+    model: Annotated[str, typer.Argument(help="A model file, or the name of a shipped model.")],
+    data: Annotated[Path, typer.Argument(help="Labelled images like those that it will count.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    set_names: SetOption = None,
+    classes: ClassOption = None,
+    object_size: ObjectSizeOption = None,
+) -> None:
+    """Add an INT8 graph to a model, for CPUs with VNNI. `eval` shows what it costs."""
+    from cac_edge.labels import label_files, pick_sets, read_sets  # Slow to import.
+    from cac_edge.sizing import sized
+
+    refuse_media_name(output)
+    loaded, images = Model.load(model), pick_sets(read_sets(data, classes or ()), set_names or ())
+    check_outputs([output], [*label_files(data), Path(model)])
+    quantisation = import_extra("cac_edge.training.quantisation", "train")
+    quantisation.quantise(loaded, sized(images, object_size)).save(output)
+    print(f"{printable(output)}: {printable(loaded.spec.name)} with an INT8 graph")

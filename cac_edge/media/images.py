@@ -28,6 +28,7 @@ class CudaArray(Protocol):
 ImageLike = PathLike | Pixels | CudaArray
 
 MAX_PIXELS = 160_000_000
+STRIP_PIXELS = 250_000
 NO_DATA = -9999.0  # Survey rasters mark their gaps with this, a lower value or NaN.
 HEIC_SUFFIXES = {".heic", ".heif"}
 IMAGE_SUFFIXES = HEIC_SUFFIXES | {
@@ -124,6 +125,8 @@ def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         return cv2.cvtColor(to_8_bit(np.asarray(image)), cv2.COLOR_GRAY2BGR)
+    if image.mode == "RGB" and not (deep_colour or image.has_transparency_data):
+        return _in_strips(image)
     mode = "RGBA" if image.has_transparency_data else "RGB"
     pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     colour = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
@@ -134,6 +137,16 @@ def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:
         colour = to_8_bit(deep)
     if mode == "RGBA":  # Over white.
         colour = 255 - cv2.multiply(255 - colour, cv2.merge([pixels[..., 3]] * 3), scale=1 / 255)
+    return colour
+
+
+def _in_strips(image: Image.Image) -> np.ndarray:
+    """All at once, a large photo would be copied three times, and outside the processor's cache."""
+    colour = np.empty((image.height, image.width, 3), np.uint8)
+    rows = 1 + STRIP_PIXELS // image.width
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        cv2.cvtColor(np.asarray(strip), cv2.COLOR_RGB2BGR, colour[top : top + rows])
     return colour
 
 

@@ -54,6 +54,7 @@ class OnnxRuntimeBackend(Backend):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.description = f"ONNX Runtime {onnxruntime.__version__}, {self.precision} on the CPU"
+        self.max_side = model.spec.cpu_tile_side
         self._callers: set[int] = set()
         self._crowded_until = 0.0
         self._cores = processor.cores()

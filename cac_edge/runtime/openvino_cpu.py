@@ -33,7 +33,7 @@ class OpenVinoSession:
             "INFERENCE_PRECISION_HINT": "bf16" if processor.has_bf16() else "f32",
             "INFERENCE_NUM_THREADS": processor.cores(),
             "ENABLE_CPU_PINNING": False,  # Decoding and the application share the cores.
-            "CPU_DENORMALS_OPTIMIZATION": False,  # It would change the application's arithmetic too.
+            "CPU_DENORMALS_OPTIMIZATION": False,  # It would outlast our calls, on this thread.
             "CPU_RUNTIME_CACHE_CAPACITY": 1000,  # Kernels for a dozen shapes or so.
         }
         try:
@@ -52,6 +52,7 @@ class OpenVinoBackend(Backend):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self.max_side = model.spec.cpu_tile_side
         version = import_openvino().__version__.partition("-")[0]
         self.precision = "bf16" if processor.has_bf16() else "FP32"
         self.description = f"OpenVINO {version}, {self.precision} on the CPU"

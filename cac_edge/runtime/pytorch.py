@@ -119,8 +119,6 @@ def _stretch(pixels: Tensor, width: int, height: int, box: int) -> Tensor:
     if pixels.shape[:2] == (height, width):
         return pixels
     planes = pixels.permute(2, 0, 1)[None].float()
-    if pixels.shape[0] % box or pixels.shape[1] % box:
-        planes = functional.interpolate(planes, (height * box, width * box), mode="bilinear")
     planes = functional.avg_pool2d(planes, box)
     planes = functional.interpolate(planes, (height, width), mode="bilinear")
     return planes[0].round().byte().permute(1, 2, 0)

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,7 @@ CPU_BACKENDS: dict[str, BackendFactory] = {
     "torch-cpu": partial(_torch, device="cpu"),
 }
 AUTO_GPU = ("tensorrt", "torch-cuda")  # Torch-TensorRT compiles for minutes at each start.
+AUTO_CPU = ("onnxruntime-int8", "openvino", "onnxruntime")
 
 
 def nvidia_gpu_present() -> bool:
@@ -59,10 +61,8 @@ class AutoBackend(Backend):
     def __init__(self, model: Model, gpu: bool = True) -> None:
         super().__init__(model)
         self._untried = [*AUTO_GPU] if gpu and nvidia_gpu_present() else []
-        # On other CPUs, neither is known to be faster.
-        self._untried += ["onnxruntime-int8"] * processor.has_vnni()
-        self._untried += ["openvino"] * processor.has_bf16()
-        self._untried.append("onnxruntime")
+        faster = (processor.has_vnni(), processor.has_bf16(), True)  # As far as is known.
+        self._untried += compress(AUTO_CPU, faster)
         self._gpu_reasons: list[str] = []
         self._choose()
 

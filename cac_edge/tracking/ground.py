@@ -16,7 +16,8 @@ from cac_edge.tracking.table import Table
 
 NEW_VIEW_BELOW = 0.65  # The share of the frame that the likest view covers.
 LEAST_OVERLAP = 0.15
-CHECK_EVERY = 3  # Frames.
+CHECK_EVERY = 3  # Frames,
+RELAXED_EVERY, RIGHT_PX = 8, 0.4  # and so many after a view was found this near its place.
 STALE_AFTER = 40  # Frames out of sight, after which a view's place is in doubt.
 MOST_BYTES = 10 * 2**20  # Beyond this the oldest views are forgotten.
 VIEW_BYTES = 2500  # What one costs beside its picture and objects.
@@ -47,7 +48,8 @@ class Ground:
         self.piece = 0
         self.near: list[int] = []
         self._checked = np.zeros(0, int)
-        self._frame = self._tried = self._check_at = 0
+        self._frame = self._tried = self._last_check = 0
+        self._was_right = False
         self._grid = (np.indices((6, 6)).reshape(2, -1).T + 0.5) / 6 * self.size
 
     def move(self, step: np.ndarray) -> None:
@@ -66,10 +68,11 @@ class Ground:
         in_sight = np.flatnonzero(overlaps > LEAST_OVERLAP)
         if len(in_sight):
             index = int(in_sight[self._checked[in_sight].argmin()])
-            stale = self._frame - self._checked[index] > STALE_AFTER
-            due = self._frame >= self._check_at
-            self._check_at = self._frame + CHECK_EVERY if due else self._check_at
-            if stale or due:
+            age = self._frame - self._checked[index]
+            stale, waited = age > STALE_AFTER, self._frame - self._last_check
+            relaxed = self._was_right and age < STALE_AFTER / 2
+            if stale or waited >= (RELAXED_EVERY if relaxed else CHECK_EVERY):
+                self._last_check, self._was_right = self._frame, False
                 self._check(index, sketch, overlaps[index], stale)
         if overlaps.max(initial=0) >= NEW_VIEW_BELOW:
             return False
@@ -125,6 +128,8 @@ class Ground:
         if place is None:  # A stale one is tried again soon, as more of it may show by then.
             self._checked[index] = self._frame - stale * (STALE_AFTER - 2 * CHECK_EVERY)
             return
+        drift = np.diff(motion.project(np.array([believed, place]), self._grid), axis=0)
+        self._was_right = bool(abs(drift).max() < RIGHT_PX)
         self.views[index].returns += stale
         if stale:  # Those taken at about the same time are out by about as much.
             numbers = np.arange(len(self.views))

@@ -71,7 +71,7 @@ def _follow(
     rigid: bool,
     corners: np.ndarray | None,
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """From corners of `before`, if any are known. If the fit is exact, also gives them in `after`."""
+    """From any known corners of `before`. If the fit is exact, also gives them in `after`."""
     size = after.shape[::-1]
     flags = cv2.INTER_LINEAR
     warped = cv2.warpPerspective(before, guess, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)

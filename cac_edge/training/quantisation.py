@@ -1,7 +1,9 @@
 """A model's INT8 graph, calibrated on the frames that counting would give it."""
 
+import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +38,8 @@ def quantise(model: Model, images: Sequence[LabelledImage]) -> Model:
         raise InputError("calibrating needs images with labelled objects")
     source = onnx.load_from_string(model.graph("count"))
     widen_stem(source.graph)
-    with tempfile.TemporaryDirectory() as folder:
+    # The library's advice to prepare the graph would not apply, and would set up the root logger.
+    with tempfile.TemporaryDirectory() as folder, _silence():
         path = Path(folder) / "int8.onnx"
         quantization.quantize_static(
             source,
@@ -53,6 +56,15 @@ def quantise(model: Model, images: Sequence[LabelledImage]) -> Model:
     del graph.graph.value_info[:]
     content = np.frombuffer(graph.SerializeToString(), np.uint8)
     return replace(model, skeletons=model.skeletons | {INT8: Skeleton(content, "|i1", {})})
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    logging.root.addHandler(handler := logging.NullHandler())
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 class _Feeds(quantization.CalibrationDataReader):  # type: ignore[misc]

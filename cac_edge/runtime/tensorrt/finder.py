@@ -60,12 +60,20 @@ class Finder:
         frame = search.frame if isinstance(search.frame, DeviceFrame) else search.on_host()
         with queue.stage("upload"):
             if isinstance(frame, DeviceFrame):
-                source = [frame.address, *frame.shape[:2], *frame.strides]
+                source = [frame.address, *frame.strides]
             else:
                 queue.upload(self._source.fit(frame.nbytes), frame)
-                source = [self._source.address, *frame.shape[:2], 3 * frame.shape[1], 3, 1]
+                source = [self._source.address, 3 * frame.shape[1], 3, 1]
             runner.set_slots(search.slots)
-        scaling = [*source, 2 ** halvings(frame, width, height), height, width, runner.frame]
+        box = 2 ** halvings(frame, width, height)
+        scaling = [
+            *source,
+            box,
+            *(side // box for side in frame.shape[:2]),
+            height,
+            width,
+            runner.frame,
+        ]
         threshold = int(np.float32(search.threshold).view(np.int32))
         for y, x in tiles(height, width, spec, self._max_side):
             sides = y.stop - y.start, x.stop - x.start

@@ -6,9 +6,9 @@ typedef unsigned char Byte;
 
 struct Scaling {
     const Byte* source;
-    Int source_height, source_width, row_stride, pixel_stride, channel_stride;
-    Int box;            // The source is averaged in squares of this side, then interpolated,
-    Int height, width;  // to this size.
+    Int row_stride, pixel_stride, channel_stride;
+    Int box, boxes_down, boxes_across;  // The source is averaged in squares of this side,
+    Int height, width;                  // and then interpolated to this size.
     Byte* tile;
     Int top, left, tile_height, tile_width;
     Int grey;  // What lies beyond the scaled frame.
@@ -41,21 +41,24 @@ extern "C" __global__ void scale(Scaling job) {
         return;
     }
     const int box = job.box;
-    const float across = (x + job.left + 0.5f) * ((float)job.source_width / job.width) / box - 0.5f;
-    const float down = (y + job.top + 0.5f) * ((float)job.source_height / job.height) / box - 0.5f;
+    const float across = (x + job.left + 0.5f) * ((float)job.boxes_across / job.width) - 0.5f;
+    const float down = (y + job.top + 0.5f) * ((float)job.boxes_down / job.height) - 0.5f;
     const int left = floorf(across), top = floorf(down);
     float sums[3] = {0, 0, 0};
 #pragma unroll 1
-    for (int row = 0; row < 2 * box; row++) {
-        const float row_weight = row < box ? top + 1 - down : down - top;
-        const Byte* line = job.source + within(top * box + row, job.source_height) * job.row_stride;
+    for (int corner = 0; corner < 4; corner++) {
+        const int right = corner % 2, below = corner / 2;
+        const float weight = fabsf(left + 1 - right - across) * fabsf(top + 1 - below - down);
+        if (weight == 0) continue;
+        const Byte* first = job.source + within(top + below, job.boxes_down) * box * job.row_stride +
+                            within(left + right, job.boxes_across) * box * job.pixel_stride;
 #pragma unroll 1
-        for (int column = 0; column < 2 * box; column++) {
-            const float weight = row_weight * (column < box ? left + 1 - across : across - left);
-            if (weight == 0) continue;
-            const Byte* at = line + within(left * box + column, job.source_width) * job.pixel_stride;
-            for (int c = 0; c < 3; c++) sums[c] += weight * at[c * job.channel_stride];
-        }
+        for (int row = 0; row < box; row++)
+#pragma unroll 1
+            for (int column = 0; column < box; column++) {
+                const Byte* at = first + row * job.row_stride + column * job.pixel_stride;
+                for (int c = 0; c < 3; c++) sums[c] += weight * at[c * job.channel_stride];
+            }
     }
     for (int c = 0; c < 3; c++) pixel[c] = (Byte)(sums[c] / ((float)box * box) + 0.5f);
 }

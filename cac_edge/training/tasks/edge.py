@@ -59,6 +59,7 @@ class EdgeTask(Task[EdgeRecipe, Edge, Batch]):
             threshold=self.recipe.threshold,
             merge_distance=0.3,
             options=self._options(),
+            cpu_tile_side=3072 if self.recipe.trunk == "mobilenet" else 2048,
             targets=4,
             proposes=self.recipe.source == "scenes",
             measures=True,

@@ -1,0 +1,1 @@
+"""Timing models and backends on this machine, for `cac-edge bench`."""
