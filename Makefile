@@ -20,7 +20,7 @@ lint: $(VENV)/.has-test
 	$(BIN)/mypy
 
 bench: $(VENV)/.has-bench
-	$(BIN)/pytest benchmarks --benchmark-columns=median,iqr,rounds --benchmark-time-unit=ms
+	$(BIN)/pytest benchmarks
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

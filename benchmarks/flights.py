@@ -13,6 +13,7 @@ from typing import Annotated
 import cv2
 import numpy as np
 import typer
+from peers import bytetrack_total
 
 from cac_edge import Counter, Exemplars, Result, Tally
 from cac_edge.evaluation import count_matches
@@ -93,21 +94,6 @@ def true_results(flight: Flight) -> Iterator[Result]:
     )
 
 
-def bytetrack_total(results: list[Result]) -> int:
-    import supervision
-    from trackers import ByteTrackTracker
-
-    # Its default thresholds suit other detectors' scores, and would drop most of these objects.
-    tracker = ByteTrackTracker(
-        frame_rate=FPS, track_activation_threshold=0.4, high_conf_det_threshold=0.4
-    )
-    identities: set[int] = set()
-    for result in results:
-        found = supervision.Detections(result.boxes, None, result.scores, result.labels)
-        identities.update(tracker.update(found).tracker_id.tolist())
-    return len(identities - {-1})
-
-
 def score(flight: Flight, tally: Tally, totals: list[int]) -> dict[str, float]:
     seen = np.array([flight.visible(index)[0] for index in range(len(totals))])
     true, true_at_turn = (seen[:end].any(axis=0).sum() for end in (None, flight.turns_back + 1))
@@ -147,7 +133,7 @@ def main(
             )
         row = rows[flight.name] = score(flight, tally, [tick.total for tick in ticks])
         if bytetrack:
-            row["ByteTrack/true"] = bytetrack_total([t.result for t in ticks]) / row["true"]
+            row["ByteTrack/true"] = bytetrack_total([t.result for t in ticks], FPS) / row["true"]
         print(
             f"{flight.name:28}", *(f"{key} {value:.3g}" for key, value in row.items()), flush=True
         )

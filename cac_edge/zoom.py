@@ -30,8 +30,8 @@ class Moment(NamedTuple):
 
 def confidence(sighting: Sighting) -> float:
     """The surest few scores, weighted so that one lucky peak, or one lone object, says less."""
-    surest = -np.sort(-sighting.peaks.scores)[:3]
-    return float(np.pad(surest, (0, 3 - len(surest)), constant_values=FAINT) @ [0.6, 0.25, 0.15])
+    first, second, third, *_ = *np.sort(sighting.peaks.scores)[:-4:-1].tolist(), FAINT, FAINT, FAINT
+    return float(0.6 * first + 0.25 * second + 0.15 * third)
 
 
 def size_error(sighting: Sighting) -> float:

@@ -50,10 +50,11 @@ class Trial:
             targets = self._targets(counter)
             counter.count(first_frame(self.video), targets)
             cold_start = time.time() - launched
+            overlapped, _, _ = self._play(counter, targets, in_turn=False)
+            memory = peak_memory_mb()
             seconds, last, _ = self._play(counter, targets, in_turn=True)
             with stages.recording() as spent:
                 _, _, at_start = self._play(counter, targets, in_turn=True, spent=spent)
-            overlapped, _, _ = self._play(counter, targets, in_turn=False)
         sizes = np.sqrt((last.result.boxes[:, 2:] - last.result.boxes[:, :2]).prod(axis=1))
         return {
             "runs": counter.description,
@@ -65,7 +66,7 @@ class Trial:
             "fps": round(len(overlapped) / sum(overlapped), 1),
             "stage_ms": {n: _ms((spent[n] - at_start[n]) / len(seconds)) for n in stages.STAGES},
             "cold_start_s": round(cold_start, 2),
-            "peak_memory_mb": peak_memory_mb(),
+            "peak_memory_mb": memory,
         }
 
     def _targets(self, counter: Counter) -> list[Exemplars] | None:
