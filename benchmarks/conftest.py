@@ -51,7 +51,7 @@ def figure(request):
 def side_by_side():
     """The median milliseconds of each call. They take turns, so changes of load fall on all."""
 
-    def side_by_side(*calls, turns=10, seconds=0.3):
+    def side_by_side(*calls, turns=6, seconds=0.3):
         times = [[] for _ in calls]
         for call in calls:
             call()

@@ -45,15 +45,15 @@ def scene(size: tuple[int, int], object_px: int = 48) -> Scene:
     return Scene(frame, reference, washers, *targets)
 
 
-def write_video(path: Path, size: tuple[int, int], frames: int, slices: int = 1) -> Path:
+def write_video(path: Path, size: tuple[int, int], frames: int, sliced: bool = False) -> Path:
     """A belt of 48 px washers in H.264, with sensor noise. Cameras write one slice a frame."""
     belt, _ = _belt(size, 48, frames, seed=12)
     noises = NOISE_LEVELS * np.random.default_rng(0).standard_normal((7, *size[::-1], 1), "f")
     with av.open(path, "w") as container:
-        options = {"preset": "veryfast", "crf": "21", "x264-params": f"slices={slices}"}
+        options = {"preset": "veryfast", "crf": "21"}
         stream = container.add_stream("libx264", FPS, options=options)
         stream.codec_context.width, stream.codec_context.height = size
-        stream.codec_context.thread_type = "FRAME"
+        stream.codec_context.thread_type = "SLICE" if sliced else "FRAME"
         for index in range(frames):
             noisy = cv2.convertScaleAbs(cv2.resize(belt[index].image, size) + noises[index % 7])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy, "bgr24")))

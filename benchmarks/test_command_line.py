@@ -1,17 +1,15 @@
 """Each feature through the command line, from the start of the process to its end."""
 
-from functools import partial
-
 import pytest
 from scenes import SIZES, scene
 from test_python import FRAMES, PHOTOS, VIDEO_SIZES
 
-pytestmark = pytest.mark.benchmark(group="command line", min_rounds=3)
+pytestmark = pytest.mark.benchmark(group="command line")
 
 
 @pytest.fixture
 def count(benchmark, python):
-    return partial(benchmark, python, "-m", "cac_edge", "count")
+    return lambda *options: benchmark.pedantic(python, ("-m", "cac_edge", "count", *options))
 
 
 @pytest.fixture

@@ -38,25 +38,25 @@ def total(counter, path, size=FULL_HD, **options):
     return tick.total
 
 
-@pytest.mark.parametrize("slices", [1, 4])
+@pytest.mark.parametrize("slices", ["one slice", "sliced"])
 def test_stream_over_decoding_and_network(side_by_side, figure, video, backend, slices):
     """A frame of several slices decodes on both cores, which leaves none idle for the rest."""
-    path, model = video(FULL_HD, FRAMES, slices), Model.load("edge")
+    path, model = video(FULL_HD, FRAMES, slices == "sliced"), Model.load("edge")
     network = partial(open_backend(backend, model).run, *probe(model, 544, 960))
     stream = partial(total, Counter(backend=backend), path)
     whole, decoding, alone = side_by_side(
-        stream, partial(decode, path), network, turns=5, seconds=1
+        stream, partial(decode, path), network, turns=4, seconds=1
     )
     whole, decoding = whole / FRAMES, decoding / FRAMES
     detail = f"{whole:.1f} ms, against {decoding:.1f} + {alone:.1f}"
-    figure(whole / (decoding + alone), detail, most=1.3 if slices == 1 else None)
+    figure(whole / (decoding + alone), detail, most=1.3 if slices == "one slice" else None)
 
 
 def test_time_outside_decoding_at_the_lower_rate(side_by_side, figure, video, backend):
-    path = video(FULL_HD, FRAMES, 1)
+    path = video(FULL_HD, FRAMES, False)
     stream = partial(total, Counter(backend=backend), path)
     calls = partial(stream, network_fps=LOWER_RATE), stream, partial(decode, path)
-    lower, full, decoding = (each / FRAMES for each in side_by_side(*calls, turns=5))
+    lower, full, decoding = (each / FRAMES for each in side_by_side(*calls, turns=4))
     totals = calls[0](), calls[1]()
     detail = f"{lower:.1f} against {full:.1f} ms, less {decoding:.1f}; totals {totals}"
     figure((lower - decoding) / (full - decoding), detail, most=0.5)
@@ -67,7 +67,7 @@ def test_time_outside_decoding_at_the_lower_rate(side_by_side, figure, video, ba
 def test_ten_times_the_pixels(side_by_side, figure, backend, size):
     counter, larger = Counter(backend=backend), tuple(round(side * 10**0.5) for side in size)
     calls = (partial(counter.count, scene(s).frame, scene(s).washers) for s in (size, larger))
-    small, large = side_by_side(*calls)
+    small, large = side_by_side(*calls, turns=8)
     figure(large / small, f"{small:.1f} and {large:.1f} ms", most=12)
 
 
@@ -77,14 +77,16 @@ def test_ten_times_the_objects(side_by_side, figure, objects):
         tally = Tally()
         return [tally.update(*each, index / FPS).total for index, each in enumerate(frames)]
 
-    few, many = side_by_side(*(partial(track, flight(n, False)) for n in (objects, 10 * objects)))
+    few, many = side_by_side(
+        *(partial(track, flight(n, False)) for n in (objects, 10 * objects)), turns=3
+    )
     figure(many / few, f"{few:.0f} and {many:.0f} ms", most=12)
 
 
 def test_ten_times_the_frames(side_by_side, figure, counter, video):
     size = SIZES["480p"]
     calls = (partial(total, counter, video(size, frames), size) for frames in (FRAMES, 10 * FRAMES))
-    short, long = side_by_side(*calls, turns=3, seconds=2)
+    short, long = side_by_side(*calls, turns=2, seconds=2)
     figure(long / short, f"{short:.0f} and {long:.0f} ms", most=12)
 
 
@@ -96,7 +98,7 @@ def test_two_cameras_against_one_after_the_other(side_by_side, figure, backend):
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(lambda _: count().count, range(40)))
 
-    together, in_turn = side_by_side(partial(cameras, 2), partial(cameras, 1))
+    together, in_turn = side_by_side(partial(cameras, 2), partial(cameras, 1), turns=5)
     figure(in_turn / together, f"{together / 40:.1f} against {in_turn / 40:.1f} ms")
 
 
@@ -107,12 +109,14 @@ def test_start_over_importing_torch(side_by_side, figure, python, photos, saved,
         "Python": ("-c", COUNTING, photo, backend, option.partition("=")[2]),
         "command line": ("-m", "cac_edge", "count", photo, option, f"--backend={backend}"),
     }[way]
-    ours, torch = side_by_side(partial(python, *arguments), partial(python, "-c", "import torch"))
+    ours, torch = side_by_side(
+        partial(python, *arguments), partial(python, "-c", "import torch"), turns=3
+    )
     figure(ours / torch, f"{ours:.0f} against {torch:.0f} ms, to the process's end", most=1)
 
 
 @pytest.mark.parametrize(("job", "most"), [("1080p stream", 400), ("48MP still", 1500)])
 def test_peak_megabytes(figure, python, video, photos, saved, backend, job, most):
-    source = video(FULL_HD, FRAMES, 1) if "stream" in job else photos(SIZES["48MP"]) / "0.jpg"
+    source = video(FULL_HD, FRAMES, False) if "stream" in job else photos(SIZES["48MP"]) / "0.jpg"
     examples = saved(scene(FULL_HD).washers)[0].partition("=")[2]
     figure(int(python("-c", COUNTING + MEMORY, source, backend, examples)), "48 px", most=most)

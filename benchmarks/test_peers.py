@@ -31,7 +31,9 @@ def test_count_against_yolo(side_by_side, figure, monkeypatch, yolo, backend, ca
     given = scene(SIZES["1080p"], int(case[:2]))
     count = partial(Counter(backend=backend).count, given.frame, given.washers)
     assert count().count > 50
-    ours, theirs = side_by_side(count, partial(yolo, given.frame), turns=20, seconds=0.15)
+    ours, theirs = side_by_side(
+        count, partial(yolo, given.frame), turns=20 if case == "72px" else 8, seconds=0.15
+    )
     figure(theirs / ours, f"{ours:.1f} against {theirs:.1f} ms", 2 if case == "72px" else None)
 
 

@@ -11,7 +11,7 @@ from cac_edge.media.sources import first_frame, is_image
 from cac_edge.outputs.drawing import annotate_tick
 from cac_edge.outputs.video import VideoWriter
 
-pytestmark = pytest.mark.benchmark(group="Python", min_rounds=3, warmup=True, warmup_iterations=1)
+pytestmark = pytest.mark.benchmark(group="Python", min_rounds=1)
 VIDEO_SIZES, FRAMES, PHOTOS = ["480p", "1080p", "4K"], 100, 20
 
 

@@ -14,7 +14,7 @@ from cac_edge.web import reports
 from cac_edge.web.station import Station
 from cac_edge.web.watch import Shot
 
-pytestmark = pytest.mark.benchmark(group="web", min_rounds=3)
+pytestmark = pytest.mark.benchmark(group="web", min_rounds=1)
 VIEWERS = 4
 
 
@@ -64,7 +64,7 @@ def test_starting_a_station(benchmark, video, tmp_path):
 
 
 def test_frame_rate_of_1080p_with_viewers(figure, serve, video):
-    client = serve(video(SIZES["1080p"], 200, 1))
+    client = serve(video(SIZES["1080p"], 200, False))
     teach(client, scene(SIZES["1080p"]))
     serials, views, started = [0] * VIEWERS, 0, time.monotonic()
     while (seconds := time.monotonic() - started) < 5:

@@ -56,7 +56,7 @@ class VideoWriter:
         draft = self._exit.enter_context(replacing(self._path))
         self._container = self._exit.enter_context(av.open(f"file:{draft}", "w"))
         stream = self._container.add_stream(
-            "libx264", self._rate, options={"preset": "veryfast", "crf": "21"}
+            "libx264", self._rate, options={"preset": "superfast", "crf": "22"}
         )
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context

@@ -23,7 +23,10 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
                 f"anyone who can reach {host} could watch and change the counts, so it needs a "
                 "token: export CAC_EDGE_TOKEN=$(openssl rand -hex 16)"
             )
-        return socket.create_server(address[:2], family=family)
+        listener = socket.create_server(address[:2], family=family)
+        # Its connections inherit this. Without it, small answers are held back for 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot listen on {host}, port {port}: {cause}") from error
