@@ -23,7 +23,7 @@ def main(
     fp32: Annotated[bool, typer.Option(help="Compare with PyTorch in FP32 instead.")] = False,
 ):
     exported, other = Counter(model, "onnxruntime"), Counter(model)
-    if fp32 or other.backend == "onnxruntime":
+    if fp32 or other.precision != "FP16":
         other = Counter(model, partial(TorchBackend, half=not fp32))
     equal = close = apart = 0
     for images in read_sets(data).values():

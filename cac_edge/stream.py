@@ -3,12 +3,14 @@
 import math
 import threading
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from time import monotonic
 from typing import Protocol
+
+import numpy as np
 
 from cac_edge.detection import Foresight
 from cac_edge.errors import InputError
@@ -16,6 +18,7 @@ from cac_edge.media.ahead import Ahead
 from cac_edge.media.sources import Frame, Source
 from cac_edge.pixels import Pixels
 from cac_edge.result import Result
+from cac_edge.runtime.device_frame import DeviceFrame
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import Tick
 from cac_edge.zoom import Moment
@@ -31,7 +34,7 @@ class FrameCounter(Protocol):
 
 
 def check_network_fps(rate: float | None) -> float | None:
-    if rate is not None and not (isinstance(rate, Real) and rate >= 1):
+    if rate is not None and not (isinstance(rate, Real) and 1 <= rate < math.inf):
         raise InputError(f"the network's rate must be 1 or more frames a second, not {rate!r}")
     return rate
 
@@ -79,17 +82,19 @@ class Stream:
         try:
             with self._turn:
                 return self._next()
-        except CancelledError:  # Closed by another thread.
-            raise StopIteration from None
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        """Any thread may call this, also while another waits for a frame."""
+        """Any thread or signal handler may call this, also during the wait for a frame."""
         self._source.close()
-        self._coming.close()
-        self._pool.shutdown(cancel_futures=True)
+        if self._turn.acquire(blocking=False):  # Otherwise the reader will, at its next frame.
+            try:
+                self._coming.close()
+                self._pool.shutdown(cancel_futures=True)
+            finally:
+                self._turn.release()
 
     def __enter__(self) -> "Stream":
         return self
@@ -123,12 +128,22 @@ def _planned(
 ) -> Iterator[tuple[Frame, bool, Foresight | None]]:
     """Each frame, whether the network is to see it, and its look at it if that has begun."""
     due_at = -math.inf
-    for number, frame in enumerate(source.frames, start=1):
-        # The last frame completes the figures.
-        due = frame.time >= due_at or frame.time < START_SECONDS or number == source.length
+    frame = next(source.frames, None)
+    while frame:
+        due, following = frame.time >= due_at or frame.time < START_SECONDS, None
+        if not (due or source.live):  # The last frame completes the figures, so look for another.
+            if not source.ahead and isinstance(frame.pixels, np.ndarray | DeviceFrame):
+                frame = frame._replace(pixels=np.array(frame.pixels))  # Its buffer may be reused.
+            try:
+                following = next(source.frames, None)
+            except Exception:
+                yield frame, True, None
+                raise
+            due = following is None
         due_at = frame.time + interval - 0.1 / source.fps if due else due_at  # Times are rounded.
         early = None
         if due and source.ahead:
-            with suppress(RuntimeError):  # The stream has been closed.
+            with suppress(RuntimeError):  # Once the main thread has ended, pools take no work.
                 early = count.foresee(frame.pixels, pool)
         yield frame, due, early
+        frame = following or next(source.frames, None)

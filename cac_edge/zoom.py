@@ -30,8 +30,8 @@ class Moment(NamedTuple):
 
 def confidence(sighting: Sighting) -> float:
     """The surest few scores, weighted so that one lucky peak, or one lone object, says less."""
-    first, second, third, *_ = *np.sort(sighting.peaks.scores)[:-4:-1].tolist(), FAINT, FAINT, FAINT
-    return float(0.6 * first + 0.25 * second + 0.15 * third)
+    surest = [*np.sort(sighting.peaks.scores)[:-4:-1].tolist(), FAINT, FAINT, FAINT]
+    return float(0.6 * surest[0] + 0.25 * surest[1] + 0.15 * surest[2])
 
 
 def size_error(sighting: Sighting) -> float:

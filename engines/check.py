@@ -112,7 +112,7 @@ def check(
             for _ in range(frames):
                 timed()
         uploads = device_frames(counter, cases[TIMED_CASE]) if on_gpu else {}
-    allowed = max(parity.tolerance(backend.precision), parity.TOLERANCE)
+    allowed = max(parity.TOLERANCES[backend.precision], parity.TOLERANCE)
     return {
         "status": "failed"
         if wrong or difference > allowed or "failed" in uploads.values()

@@ -133,3 +133,20 @@ def test_a_bad_rate_is_refused(counter, washers, rate):
 def test_a_model_without_points_has_nothing_to_carry():
     with pytest.raises(InputError, match="lower network rate"):
         Counter("gcnet").stream([], network_fps=5)
+
+
+def test_the_last_frame_is_counted_when_the_length_is_unknown(counter, washers, long_belt):
+    buffer = np.empty_like(long_belt[0].image)
+    frames = (np.copyto(buffer, long_belt[index].image) or buffer for index in range(15))
+    for tick in counter.stream(frames, washers, network_fps=2):
+        assert (tick.frame == long_belt[tick.index].image).all()
+        assert tick.carried == (6 < tick.index < 14)
+
+
+def test_closing_from_within_a_read_does_not_wait_for_it(counter, washers, video, monkeypatch):
+    """As a signal handler would, at the worst moment."""
+    stream = counter.stream(video, washers)
+    next(stream)
+    monkeypatch.setattr(stream._coming._thread, "_adjust_thread_count", stream.close)
+    monkeypatch.setattr(stream._coming, "_depth", 1)
+    assert next(stream).index == 1

@@ -65,6 +65,8 @@ def own_clip(
         return Clip(video, (width, height), boxes)
     fitted = scaled_size(first, min(max(size) / max(width, height), min(size) / min(width, height)))
     size = fitted[0] + fitted[0] % 2, fitted[1] + fitted[1] % 2
+    if min(size) < LEAST_SIDE:
+        raise InputError(f"{video} would be {size[0]}x{size[1]}; give a larger --size")
     with closing(open_source(video)) as source:
         _write(path, size, islice(source.frames, frames), source.fps)
     factors = np.tile(np.divide(size, (width, height)), 2)

@@ -59,6 +59,7 @@ class Trial:
         return {
             "runs": counter.description,
             "precision": counter.precision,
+            "network_fps": self.network_fps if counter.finds_points else None,
             "frames": len(seconds),
             "objects": last.count,
             "object_px": round(float(np.median(sizes))) if len(sizes) else None,

@@ -102,7 +102,7 @@ def bench(
             print(f"{'backend':14}{printable(runs)}")
         print("", *tables(timed), sep="\n")
     content = {"version": REPORT_VERSION, "date": str(date.today()), "machine": facts}
-    text = json.dumps(content | {"network_fps": network_fps, "results": rows}, indent=1)
+    text = json.dumps(content | {"results": rows}, indent=1)
     if report == STANDARD_OUTPUT:
         print(text)
     elif report and timed:

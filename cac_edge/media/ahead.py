@@ -24,7 +24,7 @@ class Ahead(Generic[Item]):
         return self._coming.popleft().result()
 
     def refill(self) -> None:
-        with suppress(RuntimeError):  # Closed by another thread.
+        with suppress(RuntimeError):  # Once the main thread has ended, pools take no work.
             while len(self._coming) < self._depth:
                 self._coming.append(self._thread.submit(next, self._items, None))
 

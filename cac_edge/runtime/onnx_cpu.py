@@ -102,3 +102,9 @@ class Int8Backend(OnnxRuntimeBackend):
             raise BackendError(f"{model.spec.name} has no INT8 graph; `cac-edge quantise` adds one")
         if not (processor.has_vnni() or platform.machine().lower() in ("aarch64", "arm64")):
             raise BackendError("this CPU shows no VNNI, without which sums of INT8 overflow")
+
+    def _load(self) -> None:
+        try:
+            super()._load()
+        except ModelError as error:  # The model's other graphs may still run.
+            raise BackendError(str(error)) from error

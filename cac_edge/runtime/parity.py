@@ -12,7 +12,8 @@ from cac_edge.runtime.slots import fill_slots
 
 # FP16 rounding stays well under this; a wrong kernel or an overflow is far above it.
 TOLERANCE = 0.05
-INT8_TOLERANCE = 0.4  # Reached by sizes where there is no object. Scores stay within 0.07.
+TOLERANCES = {"FP32": 1e-3, "FP16": TOLERANCE, "bf16": 0.1, "INT8": 0.15}
+WARM = 0.1  # Offsets and sizes mean something only where the heat is above this.
 
 
 def probe(model: Model, height: int = 208, width: int = 304) -> tuple[np.ndarray, np.ndarray]:
@@ -45,10 +46,6 @@ def difference_from_cpu(
     )
 
 
-def tolerance(precision: str) -> float:
-    return {"FP32": 1e-3, "INT8": INT8_TOLERANCE}.get(precision, TOLERANCE)
-
-
 def finds_its_peaks(
     model: Model,
     run: Callable[[np.ndarray, np.ndarray], np.ndarray],
@@ -78,4 +75,6 @@ def _difference(actual: np.ndarray, expected: np.ndarray) -> float:
     # Rounding may move a peak to the next cell, so peaks are held to the backend's own heat.
     lead = heat - cv2.dilate(heat, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))
     peaks = np.where(np.abs(lead) < 1e-4, actual[Channel.PEAK], heat * (lead > 0))
-    return float(np.abs(actual - [peaks, *expected[Channel.HEAT :]]).max())
+    differences = np.abs(actual - [peaks, *expected[Channel.HEAT :]])
+    differences[Channel.OFFSET_X :] *= expected[Channel.HEAT] > WARM
+    return float(differences.max())

@@ -40,7 +40,9 @@ class TorchBackend(Backend):
         if not self.finds or max(frame.size // 3, width * height) > MOST_SCALED_PIXELS:
             return None
         spec, stride, found = self.spec, self.spec.map_stride, []
-        source = frame if isinstance(frame, DeviceFrame) else search.on_host()
+        with stages.stage("scale"):
+            source = frame if isinstance(frame, DeviceFrame) else search.on_host()
+        self.prepare()  # Outside inference mode, as `warmup` would.
         with self._lock, self._inference():
             self.prepare()
             with self._stage("upload"):

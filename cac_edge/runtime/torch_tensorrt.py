@@ -15,7 +15,10 @@ from cac_edge.runtime.tensorrt.backend import build_options
 class TorchTensorRTBackend(TorchBackend):
     def __init__(self, model: Model, device: str = "cuda") -> None:
         super().__init__(model, device)
-        self._compiler = import_extra("torch_tensorrt", "torch-tensorrt")
+        try:
+            self._compiler = import_extra("torch_tensorrt", "torch-tensorrt")
+        except Exception as error:  # A bare one, if TensorRT's libraries will not load.
+            raise BackendError(str(error)) from error
         self.description += f", compiled by Torch-TensorRT {self._compiler.__version__}"
 
     def _load(self) -> None:

@@ -70,7 +70,8 @@ class Tally:
             self._census: Census | None = None
             self._labels: dict[str, int] = {}
             self._crossings = np.zeros((len(self.lines), MOST_TARGETS, 2), int)
-            self._found: Result | None = None  # In the last update.
+            self._found: Result | None = None  # In the last update,
+            self._shape: tuple[int, ...] = ()  # and the shape of its frame.
             self._index, self._time, self._step = 0, math.inf, FIRST_STEP
 
     def redraw(
@@ -106,7 +107,7 @@ class Tally:
             shown = census.tracks["shown"] & ~census.leaving
             tick = self._tick(frame, time, result, ids, census.tracks, shown)
             census.tidy()
-            self._time, self._found = time, result
+            self._time, self._found, self._shape = time, result, frame.shape
             return tick
 
     @stage("tracking")
@@ -114,13 +115,13 @@ class Tally:
         """In place of `update`, for a frame that was not counted: move the objects along.
 
         Totals and crossings wait for the next update. None asks for one on this frame, since the
-        motion is unknown or the last update is too long ago.
+        motion is unknown, the resolution has changed or the last update is too long ago.
         """
         _check_time(time)
         frame = as_pixels(frame)
         with self._lock:
             census, last, seconds = self._census, self._found, time - self._time
-            if not (census and last and 0 < seconds < LONGEST_CARRY):
+            if not (census and last and 0 < seconds < LONGEST_CARRY and frame.shape == self._shape):
                 return None
             if (rows := census.carried(frame, seconds)) is None:
                 return None

@@ -233,7 +233,7 @@ class Watch:
                 yield frame
 
         orders, part = self._obeyed, Source(until_interrupted(), None, fps)
-        part.one_scene = True
+        part.one_scene, part.live = True, not self._is_file
         if not orders.exemplars:
             for frame in part.frames:
                 self._show(frame.pixels, None)

@@ -35,7 +35,7 @@ def backend(request, model):
 
 
 def tolerance(backend):
-    return parity.tolerance(backend.precision)
+    return parity.TOLERANCES[backend.precision]
 
 
 def test_maps_and_objects_match_the_cpu(backend, model, counter, belt, washers):

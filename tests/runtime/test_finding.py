@@ -116,6 +116,19 @@ def test_cameras_that_wait_go_as_one_batch(gpu, trt, belt, washers, blocks):
     assert trt.driver.calls["cuStreamSynchronize"] == 1
 
 
+def test_a_frame_that_fails_spares_the_rest_of_its_batch(gpu, trt, belt, washers, monkeypatch):
+    expected, large = gpu.count(belt[0].image, washers).count, np.tile(belt[0].image, (2, 2, 1))
+    full = (trt.driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY,)
+    allocate = trt.driver.cuMemAlloc
+    monkeypatch.setattr(
+        trt.driver, "cuMemAlloc", lambda n: full if n == large.size else allocate(n)
+    )
+    with ThreadPoolExecutor(2) as pool, gpu._backend._lock:
+        good, bad = (pool.submit(gpu.count, frame, washers) for frame in (belt[0].image, large))
+        wait_until(lambda: len(gpu._backend._waiting) == 2, 10)
+    assert (good.result().count, type(bad.exception())) == (expected, BackendError)
+
+
 def test_stages_are_timed_by_events(gpu, trt, belt, washers):
     with stages.recording() as spent:
         gpu.count(belt[0].image, washers)

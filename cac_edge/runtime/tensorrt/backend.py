@@ -2,7 +2,7 @@
 
 import platform
 import weakref
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from cac_edge.runtime.device_frame import DeviceFrame
 from cac_edge.runtime.tensorrt import builder, cache, cuda
 from cac_edge.runtime.tensorrt.finder import Finder
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE, Runner
+from cac_edge.stages import stage
 
 MOST_UPLOADED_BYTES = 3 * 7680 * 4320  # A larger frame is scaled on the host, and sent in tiles.
 
@@ -53,20 +54,24 @@ class TensorRTBackend(Backend):
 
     def find(self, search: Search) -> Cells | None:
         """Whoever has the GPU next takes along the frames of all who wait, as one batch."""
-        if search.frame.size > MOST_UPLOADED_BYTES and not isinstance(search.frame, DeviceFrame):
-            return None
+        if not isinstance(search.frame, DeviceFrame):
+            if search.frame.size > MOST_UPLOADED_BYTES:
+                return None
+            with stage("scale"):
+                search = search._replace(frame=search.on_host())
         self._waiting.append(call := _Call(search))
         try:
             with self._lock:
                 if call.found is None:
                     self.prepare()
                     batch = [each for each in self._waiting.copy() if each.found is None]
-                    results = self._finder([each.search for each in batch])
-                    for each, found in zip(batch, results, strict=True):
-                        each.found = found
+                    with suppress(BackendError) if len(batch) > 1 else nullcontext():
+                        results = self._finder([each.search for each in batch])
+                        for each, found in zip(batch, results, strict=True):
+                            each.found = found
+                return call.found or self._finder([search])[0]  # Another's frame may have failed.
         finally:
             self._waiting.remove(call)
-        return call.found
 
     def _load(self) -> None:
         self._runner = cache.load_or_build(self.engine_path, self._open, self._build)

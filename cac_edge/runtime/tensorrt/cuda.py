@@ -49,14 +49,12 @@ class Device:
 
     def can_read(self, address: int) -> bool:
         kinds = self.driver.CUpointer_attribute
-        context, ordinal = (
-            int(self.call("cuPointerGetAttribute", kind, address))
-            for kind in (
-                kinds.CU_POINTER_ATTRIBUTE_CONTEXT,
-                kinds.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-            )
-        )
-        return ordinal == 0 and context in (0, int(self._context))  # Pools have no context.
+        try:  # Bindings that always give 0 for the device's number make that one useless.
+            self.call("cuPointerGetAttribute", kinds.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address)
+        except BackendError:
+            return False
+        context = self.call("cuPointerGetAttribute", kinds.CU_POINTER_ATTRIBUTE_CONTEXT, address)
+        return int(context) in (0, int(self._context))  # Pools have no context.
 
     def read(self, rows: np.ndarray, address: int, pitch: int) -> None:
         """Fill each row of bytes from the device, where they begin `pitch` apart."""

@@ -57,7 +57,7 @@ class Finder:
     def _enqueue(self, search: Search, tag: int) -> None:
         queue, runner, spec, stride = self._queue, self._runner, self._spec, self._spec.map_stride
         (width, height), found = search.size, self._found.address
-        frame = search.frame if isinstance(search.frame, DeviceFrame) else search.on_host()
+        frame = search.frame if isinstance(search.frame, DeviceFrame) else np.asarray(search.frame)
         with queue.stage("upload"):
             if isinstance(frame, DeviceFrame):
                 source = [frame.address, *frame.strides]
