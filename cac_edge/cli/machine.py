@@ -21,11 +21,12 @@ def doctor(model: ModelOption = "edge") -> None:
     """Show what this machine can run, and why not the rest."""
     loaded = Model.load(model)
     for name, value in {**machine.describe(), "engine cache": cache_folder()}.items():
-        print(f"{name:14}{printable(value)}")
+        print(f"{name:18}{printable(value)}")
     print()
     for name, factory in (GPU_BACKENDS | CPU_BACKENDS).items():
         try:
-            print(f"{name:14}yes: {factory(loaded).description}")
+            print(f"{name:18}yes: {factory(loaded).description}")
         except BackendError as error:
-            print(f"{name:14}no: {printable(error)}")
-    print(f"\n{'auto picks':14}{AutoBackend(loaded).name}")
+            print(f"{name:18}no: {printable(error)}")
+    chosen = AutoBackend(loaded)
+    print(f"\n{'auto picks':18}{chosen.name}, in {chosen.precision}")

@@ -22,8 +22,8 @@ def test_eval_scores_each_set(run, belt, tmp_path):
 def test_doctor_names_every_backend(run):
     status, out, _ = run("doctor")
     assert status == 0
-    assert "onnxruntime   yes" in out
-    assert "tensorrt      " in out
+    assert "onnxruntime       yes" in out
+    assert "tensorrt          " in out
 
 
 @pytest.mark.parametrize(
