@@ -128,7 +128,7 @@ class Queue:
         self.call("cuLaunchKernel", kernel, *layout, self._stream, pointers.ctypes.data, 0)
 
     def upload(self, address: int, array: np.ndarray) -> None:
-        """The driver stages it through pinned memory as it goes, which beats copying it there."""
+        """From ordinary memory, which the driver stages. The array is held until the next wait."""
         self._uploading.append(array := np.ascontiguousarray(array))
         self.call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self._stream)
 
