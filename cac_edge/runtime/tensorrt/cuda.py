@@ -27,9 +27,10 @@ class Device:
     def __init__(self, driver: ModuleType) -> None:
         self.driver = driver
         try:
-            self.call("cuInit", 0)
+            self._cuda_version: int = driver.cuDriverGetVersion()[1]
         except RuntimeError as error:  # No driver library at all.
             raise BackendError("no NVIDIA driver is installed") from error
+        self.call("cuInit", 0)
         self.handle = self.call("cuDeviceGet", 0)
         self.name: str = self.call("cuDeviceGetName", 256, self.handle).split(b"\0")[0].decode()
 
@@ -73,10 +74,27 @@ class Device:
         kinds = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
         codes = (getattr(self.driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{k}") for k in kinds)
         values = [self.call("cuDeviceGetAttribute", code, self.handle) for code in codes]
-        return {"gpu": self.name, "attributes": values, "cuda": self.call("cuDriverGetVersion")}
+        return {"gpu": self.name, "attributes": values, "cuda": self._cuda_version}
+
+    def bindings_mismatch(self) -> str | None:
+        """The remedy, if the bindings are for a later CUDA than the driver's.
+
+        Counting still works then, but CUDA 13's bindings cannot time events before CUDA 12.8.
+        """
+        bindings, major = self.driver.CUDA_VERSION // 1000, self._cuda_version // 1000
+        if bindings <= major:
+            return None
+        return (
+            f"cuda-bindings {bindings} is too new for this CUDA {major} driver; "
+            f"run `pip install 'cuda-bindings=={major}.*'`"
+        )
 
     def call(self, function: str, *arguments: object) -> Any:
-        status, *results = getattr(self.driver, function)(*arguments)
+        try:
+            status, *results = getattr(self.driver, function)(*arguments)
+        except RuntimeError as error:  # The driver lacks the function.
+            remedy = self.bindings_mismatch() or "update the NVIDIA driver"
+            raise BackendError(f"CUDA's {function} is unavailable: {remedy}") from error
         if status != self.driver.CUresult.CUDA_SUCCESS:
             raise BackendError(f"CUDA's {function} failed with {status.name}")
         return results[0] if results else None
