@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from cac_edge.errors import InputError
 
-# Drawing tools and label files overshoot the border by a little.
-BORDER_SLACK_PX = 2
+# Drawing tools and label files overshoot the border. Less than this share shows too little.
+LEAST_SHARE_INSIDE = 0.5
 
 
 def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
-    """The boxes as an (N, 4) float array, or an error that names the first bad one."""
+    """The boxes clipped to the image, as (N, 4) floats, or an error that names a bad one."""
     try:
         array = np.array(boxes, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -23,14 +23,17 @@ def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
         raise InputError(f"boxes must have shape (N, 4), as (x1, y1, x2, y2), not {array.shape}")
     array = array.reshape(-1, 4)
     inside = array.clip(0, [width, height] * 2)
-    with np.errstate(invalid="ignore"):
-        sides = array[:, 2:] - array[:, :2]
+    with np.errstate(all="ignore"):
+        sides, kept = array[:, 2:] - array[:, :2], inside[:, 2:] - inside[:, :2]
+        share = (kept / sides).prod(axis=1, keepdims=True)
         faults = {
             "is not finite": ~np.isfinite(array),
             "is inverted; the order is x1, y1, x2, y2, not x, y, width, height": sides < 0,
             "is empty": sides == 0,
-            f"reaches outside the {width}x{height} image": abs(array - inside) > BORDER_SLACK_PX,
-            "covers under a pixel; give pixels, not fractions": inside[:, 2:] - inside[:, :2] < 1,
+            f"lies mostly outside the {width}x{height} image; at least half of it must be inside": (
+                share < LEAST_SHARE_INSIDE
+            ),
+            "covers under a pixel; give pixels, not fractions": kept < 1,
         }
     for fault, found in faults.items():
         if found.any():

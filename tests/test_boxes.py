@@ -18,8 +18,11 @@ from cac_edge.boxes import check_boxes
         ([(1, 1, 9, 9), (50, 40, 20, 20)], r"\(50, 40, 20, 20\) is inverted"),
         ([(1, 1, np.inf, 9)], "not finite"),
         ([(1, np.nan, 9, 9)], "not finite"),
-        ([(90, 10, 120, 30)], "outside the 100x80 image"),
-        ([(-20, 10, 20, 30)], "outside"),
+        ([(90, 10, 120, 30)], "mostly outside the 100x80 image"),
+        ([(-21, 10, 20, 30)], "mostly outside"),
+        ([(-8, -8, 12, 12)], "mostly outside"),
+        ([(200, 200, 220, 220)], "mostly outside"),
+        ([(-1e308, -1e308, 1e308, 1e308)], "mostly outside"),
         ([(0.1, 0.1, 0.4, 0.5)], "not fractions"),
     ],
 )
@@ -28,8 +31,21 @@ def test_bad_boxes(boxes, message):
         check_boxes(boxes, 100, 80)
 
 
-def test_one_bare_box_that_overshoots_a_little():
-    assert check_boxes((-1, 5, 30, 81), 100, 80).tolist() == [[0, 5, 30, 80]]
+@pytest.mark.parametrize(
+    ("box", "clipped"),
+    [
+        ((-3, 5, 30, 83), [0, 5, 30, 80]),
+        ((-20, 10, 20, 30), [0, 10, 20, 30]),
+        ((85, -5, 105, 15), [85, 0, 100, 15]),
+    ],
+)
+def test_a_box_that_lies_mostly_inside_is_clipped(box, clipped):
+    assert check_boxes(box, 100, 80).tolist() == [clipped]
+
+
+def test_python_counts_with_the_clipped_box(counter, belt):
+    over, clipped = (counter.count(belt[0].image, boxes=[(x, 50, 40, 94)]) for x in (-9, 0))
+    np.testing.assert_array_equal(over.scores, clipped.scores)
 
 
 @given(st.lists(st.floats() | st.integers(-5, 105), min_size=4, max_size=4))

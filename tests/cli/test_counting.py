@@ -31,6 +31,12 @@ def test_a_photo_gives_what_python_gives(run, photo, boxes, counter, washers, tm
     assert read_image(tmp_path / "new/marked.jpg").shape == read_image(photo).shape
 
 
+def test_a_box_over_the_border_is_clipped(run, photo):
+    over, clipped = (run("count", photo, "--box", f"{x},50,40,94", "--jsonl=-") for x in (-9, 0))
+    assert over[0] == 0
+    assert over[1] == clipped[1]
+
+
 def test_a_video_with_every_output(run, clip, boxes, tmp_path):
     status, out, _ = run("count", clip, *boxes, "--jsonl", "-", "--csv", "c.csv", "--save", "s.mkv")
     records = [json.loads(line) for line in out.splitlines()]

@@ -1,4 +1,7 @@
-"""The page in Chromium. With CAC_EDGE_SCREENSHOTS naming a folder, pictures of it go there."""
+"""The page in Chromium. With CAC_EDGE_SCREENSHOTS naming a folder, pictures of it go there.
+
+Text goes in by keystrokes. Playwright's `fill` sends none, so it passes with a dead keyboard.
+"""
 
 import csv
 import os
@@ -70,8 +73,15 @@ def drag(page, start, end, size=(480, 340), touch=False):
     page.mouse.up()
 
 
+def type_into(page, label, text):
+    page.get_by_label(label).click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(text)
+    expect(page.get_by_label(label)).to_have_value(text)
+
+
 def save_as(page, name):
-    page.get_by_label("Name").fill(name)
+    type_into(page, "Name", name)
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#editor")).to_be_hidden()
 
@@ -115,6 +125,40 @@ def test_boxes_and_a_line_on_a_playing_clip_give_the_counts(
     screenshot(page, f"counting-{touch}")
 
 
+def test_the_keyboard_edits_saves_cancels_and_removes(serve, visit, video):
+    page = visit(serve(video))
+    page.get_by_role("button", name="Draw a line").click()
+    page.keyboard.press("Escape")
+    expect(page.locator("#editor")).to_be_hidden()
+
+    page.get_by_role("button", name="Draw a line").press("Enter")
+    drag(page, np.array([300, 330]), np.array([300, 10]))
+    type_into(page, "Name", "north gates")
+    page.keyboard.press("Backspace")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Undo")).to_be_focused()
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#lines tbody th")).to_have_text("north gate")
+
+    page.get_by_role("button", name="Remove").focus()
+    for _ in range(3):  # The focus must outlast the refreshes of the table.
+        page.wait_for_event("response", lambda response: response.url.endswith("/api/cameras"))
+    page.keyboard.press("Space")
+    expect(page.locator("#lines")).to_be_hidden()
+
+
+def test_a_box_dragged_over_the_border_is_clipped(serve, visit, video):
+    page = visit(serve(video))
+    page.get_by_role("button", name="Freeze").click()
+    expect(page.locator("#editor")).to_be_visible()
+    drag(page, np.array([40, 100]), np.array([-10, 140]))
+    with page.expect_response("**/examples") as saved:
+        save_as(page, "washers")
+    assert saved.value.ok
+    assert saved.value.request.post_data_json["boxes"] == [pytest.approx([0, 100, 40, 140], abs=1)]
+
+
 def _noting(frames):
     keep = Stills.keep
     return lambda stills, frame: frames.append(frame) or keep(stills, frame)
@@ -123,8 +167,8 @@ def _noting(frames):
 def test_a_photo_the_threshold_downloads_and_names_that_stay_text(serve, visit, video, photo, belt):
     served = serve(video, token="a-token-of-sixteen")
     page = visit(served)
-    page.get_by_label("token").fill("a-token-of-sixteen")
-    page.get_by_role("button", name="Connect").click()
+    type_into(page, "token", "a-token-of-sixteen")
+    page.keyboard.press("Enter")
     expect(page.locator("#health")).to_have_text("Playing")
     page.locator("#photo").set_input_files(video)
     expect(page.get_by_role("alert")).to_contain_text("not an image")
@@ -147,7 +191,7 @@ def test_a_photo_the_threshold_downloads_and_names_that_stay_text(serve, visit, 
     *_, row = csv.DictReader(download.value.path().read_text().splitlines())
     assert row[f"total:{MARKUP}"] == str(total)
 
-    page.locator("#threshold").fill("0.95")
+    page.locator("#threshold").press("End")
     assert served.until(lambda camera: camera["threshold"] == 0.95)
     assert served.ended()["total"] < total
     page.get_by_role("button", name="Remove").click()

@@ -195,7 +195,8 @@ $("undo").onclick = () => {
   showEditor();
 };
 $("cancel").onclick = endSketch;
-document.onkeydown = ({ key }) => key === "Escape" && endSketch();
+// Not `onkeydown`: a handler of that kind cancels the key whenever it returns false.
+document.addEventListener("keydown", ({ key }) => key === "Escape" && endSketch());
 $("threshold").oninput = () => {
   adjusting = true;
   $("threshold-value").value = $("threshold").valueAsNumber.toFixed(2);
