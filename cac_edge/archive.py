@@ -65,6 +65,14 @@ class Format:
         except _DAMAGE as error:
             raise self.error(f"{path} is damaged or not a {self.name} file ({error})") from error
 
+    def matches(self, path: PathLike) -> bool:
+        """Whether the file is of this format, in any version."""
+        try:
+            with zipfile.ZipFile(path) as archive, archive.open(HEADER) as header:
+                return bool(json.load(header)["format"] == self.name)
+        except _DAMAGE:
+            return False
+
     def _check(self, path: PathLike, header: dict[str, Any]) -> None:
         if header["format"] != self.name:
             raise self.error(f"{path} is a {header['format']} file, not a {self.name} file")

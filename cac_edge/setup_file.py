@@ -59,6 +59,7 @@ class Setup:
     model: str = "edge"
     cameras: tuple[CameraSetup, ...] = ()
     targets: dict[str, Exemplars] = field(default_factory=dict)
+    exemplar_files: tuple[Path, ...] = field(default=(), compare=False)  # That targets came from.
 
     def __post_init__(self) -> None:
         if len({camera.name for camera in self.cameras}) < len(self.cameras):
@@ -192,15 +193,15 @@ def _parsed(path: Path, content: Any) -> Setup:
     top = _entries(content, "the file", version=str, model=str, cameras=list, targets=dict)
     if top.get("version", "1") != str(VERSION):
         raise InputError(f"it has format version {top['version']}; upgrade cac-edge")
-    targets = {}
+    targets, files = {}, []
     for name, value in top.get("targets", {}).items():
         if not isinstance(value, bytes | str):
             raise InputError(f"the target {name!r} must be the path of an exemplar file")
         place, packed = (name, value) if isinstance(value, bytes) else (path.parent / value, None)
         targets[name] = replace(Exemplars.load(place, packed), name=name)
-    return Setup(
-        path, top.get("model", "edge"), tuple(map(_camera, top.get("cameras", []))), targets
-    )
+        files += [place] if isinstance(place, Path) else []
+    cameras = tuple(map(_camera, top.get("cameras", [])))
+    return Setup(path, top.get("model", "edge"), cameras, targets, tuple(files))
 
 
 def _camera(content: Any) -> CameraSetup:

@@ -7,6 +7,7 @@ from typing import Any
 from cac_edge.bench.trial import PERCENTILES
 from cac_edge.errors import import_extra
 from cac_edge.files import replacing
+from cac_edge.outputs.signatures import Signature
 from cac_edge.stages import STAGES
 
 Row = dict[str, Any]
@@ -53,6 +54,7 @@ def plot(rows: Sequence[Row], title: str, path: Path) -> None:
     figure.legend(loc="outside lower center", ncols=len(STAGES) + len(PERCENTILES), frameon=False)
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)
+        Signature.PLOT.sign(draft)
 
 
 def _table(rows: Sequence[Row], figures: Sequence[Row]) -> Iterator[str]:

@@ -12,19 +12,23 @@ import typer
 
 from cac_edge import BackendError, Exemplars, InputError, machine
 from cac_edge.boxes import parse_box
-from cac_edge.cli.options import BACKENDS, MODELS, BoxOption, NetworkFpsOption
+from cac_edge.cli.options import BACKENDS, MODELS, BoxOption, NetworkFpsOption, OverwriteOption
 from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.errors import import_extra
-from cac_edge.files import check_outputs, replacing
+from cac_edge.files import replacing
 from cac_edge.media.images import refuse_url
 from cac_edge.media.sources import first_frame, is_image, refuse_media_name
 from cac_edge.model_file import Model
+from cac_edge.outputs.overwriting import Kind, check_destinations, starts_with
 from cac_edge.outputs.records import STANDARD_OUTPUT
+from cac_edge.outputs.signatures import Signature
 from cac_edge.runtime.selection import AUTO_CPU, AUTO_GPU, nvidia_gpu_present, open_backend
 
 log = logging.getLogger(__name__)
 
 REPORT_VERSION = 1
+REPORT = Kind("bench report", starts_with(rb'\{\s+"version": \d+,\s+"date": "[\d-]+",\s+"machine"'))
+PLOT = Kind.signed(Signature.PLOT)
 USUAL_SIZES, USUAL_OBJECT_PX = ("480p", "1080p"), 48
 
 
@@ -57,6 +61,7 @@ def bench(
         Path | None, typer.Option("--json", help="Also write the figures here; - for stdout.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw them, as PNG, SVG or PDF.")] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Time each model on each backend and frame size: latency, frame rate, memory and stages."""
     from cac_edge.bench import clips, trial  # PyAV is slow to import.
@@ -67,8 +72,9 @@ def bench(
     sizes = [*dict.fromkeys(map(clips.parse_size, size or ([] if video else USUAL_SIZES)))]
     boxes = [[*map(float, parse_box(text))] for text in box or []]
     _check_video(video, boxes, files, object_size)
-    outputs = [path for path in (report, plot) if path and path != STANDARD_OUTPUT]
-    check_outputs(outputs, [*map(Path, [*models, *filter(None, [video])]), *files])
+    asked = (report, REPORT), (plot, PLOT)
+    outputs = [(path, kind) for path, kind in asked if path and path != STANDARD_OUTPUT]
+    check_destinations(outputs, [*map(Path, [*models, *filter(None, [video])]), *files], overwrite)
     if report:
         refuse_media_name(report)
     if plot:

@@ -20,6 +20,7 @@ class Defaults:
     lines: list[Line] = field(default_factory=list)
     zones: list[Zone] = field(default_factory=list)
     size: tuple[int, int] | None = None
+    files: list[Path] = field(default_factory=list)  # The set-up, and the files that it reads.
 
 
 def defaults_for(config: Path | None, name: str | None, sources: list[str]) -> Defaults:
@@ -33,7 +34,8 @@ def defaults_for(config: Path | None, name: str | None, sources: list[str]) -> D
         check_openable(place := setup.place(camera))
         sources = [place.text if isinstance(place, Address) else str(place)]
     regions = list(camera.lines), list(camera.zones), camera.size
-    return Defaults(sources, setup.model_place, setup.exemplars(camera), camera.threshold, *regions)
+    counted = setup.model_place, setup.exemplars(camera), camera.threshold
+    return Defaults(sources, *counted, *regions, [config, *setup.exemplar_files])
 
 
 def joined(stored: list[Region], typed: list[Region]) -> list[Region]:

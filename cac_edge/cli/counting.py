@@ -1,6 +1,7 @@
 """The commands that count: demo, count and embed."""
 
 import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from cac_edge.cli.options import (
     ModelOption,
     MqttOption,
     NetworkFpsOption,
+    OverwriteOption,
     ThresholdOption,
     check_positive,
     parse_line,
@@ -30,21 +32,27 @@ from cac_edge.cluster.driver import on_cluster, only_files
 from cac_edge.cluster.job import Job
 from cac_edge.demo import Belt
 from cac_edge.detection import Settings
-from cac_edge.exemplars import DEFAULT_NAME
-from cac_edge.files import check_outputs
-from cac_edge.media.address import locate
+from cac_edge.exemplars import DEFAULT_NAME, FORMAT
+from cac_edge.media.address import Address, locate
+from cac_edge.media.images import list_images
 from cac_edge.media.sources import (
     DEFAULT_FPS,
     first_frame,
     is_image,
+    is_survey,
     list_sources,
     refuse_media_name,
 )
 from cac_edge.model_file import Model
-from cac_edge.outputs.annotated import COPY_MARK, Annotator, destinations
+from cac_edge.outputs.annotated import COPY_MARK, PICTURE, VIDEO, Annotator, destinations
 from cac_edge.outputs.mqtt import publishing
+from cac_edge.outputs.overwriting import Kind, check_destinations
 from cac_edge.outputs.records import STANDARD_OUTPUT, Csv, JsonLines
+from cac_edge.outputs.signatures import Signature
 from cac_edge.outputs.survey import survey_files
+
+EXEMPLAR_FILE = Kind("exemplar file", FORMAT.matches)
+DEMO_CLIP = Kind.signed(Signature.DEMO_CLIP)
 
 NameOption = Annotated[str, typer.Option(help="What to call the target of the boxes.")]
 
@@ -111,6 +119,7 @@ def count(
         Path | None,
         typer.Option(help="Write an annotated picture or video; a folder for several inputs."),
     ] = None,
+    overwrite: OverwriteOption = False,
     mqtt: MqttOption = None,
     ray: Annotated[
         str | None,
@@ -150,19 +159,19 @@ def count(
     if lines and only_photos:
         raise InputError("a line needs video; --fps takes a folder as the frames of one")
     lines, zones = joined([] if only_photos else given.lines, lines), joined(given.zones, zones)
-    surveyed = survey_files(survey) if survey else []
+    may_be_live = any(isinstance(file, Address) for file in files)
+    over_time = bool(zones or survey) or not only_photos
+    tables = [Csv(csv, over_time, may_be_live, overwrite)] if csv else []
+    logs = [JsonLines(jsonl, over_time, may_be_live, overwrite)] if jsonl else []
     places = destinations(files, save) if save else {}
-    records = [path for path in (jsonl, csv) if path and path != STANDARD_OUTPUT]
-    inputs = [
-        *files,
-        *(exemplars or []),
-        Path(model),
-        config,
-        *map(locate, [reference] if reference else []),
+    outputs = [
+        *((each.path, each.kind) for each in (*tables, *logs) if each.path != STANDARD_OUTPUT),
+        *((place, PICTURE if is_image(file) else VIDEO) for file, place in places.items()),
+        *(survey_files(survey) if survey else []),
     ]
-    check_outputs(
-        [*records, *places.values(), *surveyed], [i for i in inputs if isinstance(i, Path)]
-    )
+    read = _files_of([*files, *map(locate, [reference] if reference else [])])
+    inputs = [*read, *(exemplars or []), Path(model), *given.files]
+    check_destinations(outputs, inputs, overwrite, keeps_live=may_be_live)
 
     sets = [*given.exemplars, *map(Exemplars.load, exemplars or [])]
     if box:
@@ -172,10 +181,9 @@ def count(
     for each in sets:
         targets[each.name] = targets[each.name] + each if each.name in targets else each
 
-    over_time = bool(zones or survey) or not only_photos
-    sinks: list[Sink] = [
-        kind(path, over_time) for kind, path in ((JsonLines, jsonl), (Csv, csv)) if path
-    ]
+    annotators = [Annotator(places, overwrite)] if save and ray is None else []
+    # CSV goes first, so that nothing else is written if it refuses the first frame's columns.
+    sinks: list[Sink] = [*tables, *annotators, *logs]
     summaries = STANDARD_OUTPUT not in (jsonl, csv)
     # With no points to mark, a picture shows the model's map instead.
     heatmap = bool(save) and not loaded.spec.finds_points
@@ -188,12 +196,20 @@ def count(
         with on_cluster(ray, job, spread, places, workers) as play:
             complete = count_files(lambda file: nullcontext(play(file)), spread, sinks, summaries)
     else:
-        sinks = [Annotator(places), *sinks] if save else sinks
         with publishing(mqtt) if mqtt else nullcontext() as publisher:
             sinks += [publisher] if publisher else []
-            complete = count_here(job, files, sinks, summaries, surveyed)
+            complete = count_here(job, files, sinks, summaries, survey, overwrite)
     if not complete:
         raise typer.Exit(1)
+
+
+def _files_of(sources: Iterable[Path | Address]) -> Iterator[Path]:
+    """The files that these sources read. A folder here is the frames of one video."""
+    for source in sources:
+        if isinstance(source, Path):
+            yield source
+            if source.is_dir():
+                yield from (frame for frame in list_images(source) if not is_survey(frame))
 
 
 def embed(
@@ -203,10 +219,11 @@ def embed(
     name: Annotated[
         str | None, typer.Option(help="The target's name. Default: the output's, less its suffix.")
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Save examples of a target, to count with later."""
     refuse_media_name(output)
-    check_outputs([output], [place] if isinstance(place := locate(image), Path) else [])
+    check_destinations([(output, EXEMPLAR_FILE)], _files_of([locate(image)]), overwrite)
     boxes = [parse_box(text) for text in box or []]
     exemplars = Exemplars.cut(first_frame(image), boxes, output.stem if name is None else name)
     exemplars.save(output)
@@ -219,22 +236,23 @@ def demo(
     output: Annotated[Path, typer.Option(help="The folder for the clips.")] = Path("cac-edge-demo"),
     model: ModelOption = "edge",
     backend: BackendOption = "auto",
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Count the washers in a generated clip, and write an annotated video."""
     from cac_edge.outputs.video import VideoWriter  # PyAV is slow to import.
 
     clip, annotated = output / "belt.mp4", output / f"belt{COPY_MARK}.mp4"
-    check_outputs([clip, annotated])
+    check_destinations([(clip, DEMO_CLIP), (annotated, VIDEO)], [Path(model)], overwrite)
     belt = Belt()
     with Counter(model, backend) as counter:
-        writer = VideoWriter(clip, DEFAULT_FPS)
+        writer = VideoWriter(clip, DEFAULT_FPS, Signature.DEMO_CLIP)
         for index in range(len(belt)):
             writer.write(belt[index].image, index / DEFAULT_FPS)
         writer.close()
         washers = counter.embed(first_frame(clip), belt.examples(), "washers")
         gate = Line("gate", (700, 540), (700, 0))
         open_clip = partial(counter.stream, exemplars=washers, lines=[gate])
-        count_files(open_clip, [clip], [Annotator({clip: annotated})], True)
+        count_files(open_clip, [clip], [Annotator({clip: annotated}, overwrite)], True)
     true = [len(belt[index].washers) for index in range(len(belt))]
     boxes = " ".join(f"--box {','.join(map(str, box))}" for box in belt.examples())
     truth = f"{min(true)} to {max(true)} in view, {belt.passed(0) + true[0]} in total"

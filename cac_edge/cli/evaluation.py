@@ -14,14 +14,17 @@ from cac_edge.cli.options import (
     MethodOption,
     ModelOption,
     ObjectSizeOption,
+    OverwriteOption,
     SetOption,
     ThresholdOption,
     check_positive,
 )
 from cac_edge.cli.terminal import printable, progress_bars
-from cac_edge.files import check_outputs, replacing
+from cac_edge.files import replacing
 from cac_edge.media.sources import refuse_media_name
+from cac_edge.outputs.overwriting import Kind, check_destinations, starts_with
 
+REPORT = Kind("eval report", starts_with(rb'\{\s+"protocol": \{\s+"examples": \d+,\s+"reference"'))
 POINT_FIGURES = ("f1", "precision", "recall")
 COLUMNS = {
     "MAE": ".1f",
@@ -60,6 +63,7 @@ def evaluate(
     method: MethodOption = None,
     model: ModelOption = "edge",
     backend: BackendOption = "auto",
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Score a model on labelled images: the error of its counts, and how its points match."""
     # These are slow to import, and counting needs none of them.
@@ -75,7 +79,7 @@ def evaluate(
     sets = {name: pick_sets(known, [name]) for name in set_names or known}
     if report:
         refuse_media_name(report)
-        check_outputs([report], [*label_files(data), Path(model)])
+        check_destinations([(report, REPORT)], [*label_files(data), Path(model)], overwrite)
     images = {}
     with Counter(model, backend) as counter, progress_bars() as bars:
         if borrows and not counter.finds_points:

@@ -50,12 +50,13 @@ def count_here(
     files: Sequence[Path | Address],
     sinks: Sequence[Sink],
     summaries: bool,
-    surveyed: Sequence[Path] = (),
+    survey: Path | None,
+    overwrite: bool,
 ) -> bool:
-    """`count_files` in this process. With the files of a survey, all sources join in one total."""
-    tally = job.tally(survey=True) if surveyed else None
-    if tally:
-        sinks = [*sinks, SurveyWriter(surveyed[0], surveyed[1], tally)]
+    """`count_files` in this process. With a `survey` to write, all sources join in one total."""
+    tally = job.tally(survey=True) if survey else None
+    if survey and tally:
+        sinks = [*sinks, SurveyWriter(survey, tally, overwrite)]
     with Counter(job.model, job.backend) as counter:
         if tally and not job.targets and counter.finds_points:  # Every clip counts the same thing.
             found = counter.discover(first_frame(files[0]))

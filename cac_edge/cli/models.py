@@ -7,14 +7,25 @@ from typing import Annotated
 
 import typer
 
-from cac_edge.cli.options import ClassOption, ObjectSizeOption, SetOption, check_positive
+from cac_edge.cli.options import (
+    ClassOption,
+    ObjectSizeOption,
+    OverwriteOption,
+    SetOption,
+    check_positive,
+)
 from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.errors import OutputError, import_extra
-from cac_edge.files import check_outputs, replacing
+from cac_edge.files import replacing
 from cac_edge.media.sources import refuse_media_name
-from cac_edge.model_file import GRAPHS, SUFFIX, Model
+from cac_edge.model_file import FORMAT, GRAPHS, SUFFIX, Model
+from cac_edge.outputs.overwriting import Kind, check_destinations
+from cac_edge.outputs.signatures import Signature
 
 log = logging.getLogger(__name__)
+
+MODEL = Kind("model file", FORMAT.matches)
+GRAPH = Kind.signed(Signature.GRAPH)
 
 
 def train(
@@ -30,13 +41,14 @@ def train(
     workers: Annotated[
         int | None, typer.Option(min=0, help="Processes that make scenes. Default: by core count.")
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Train a model. The same command carries on after an interruption."""
     training = import_extra("cac_edge.training.run", "train")
     settings = training.Recipe.load(recipe)
     folder = run or Path("runs") / settings.name
     output = folder / f"{settings.name}{SUFFIX}"
-    check_outputs([output])
+    check_destinations([(output, MODEL)], [recipe], overwrite)
     import_extra("onnxscript", "train")  # Export needs it; find out before the hours of training.
     first = os.environ.get("RANK", "0") == "0"  # Of torchrun's processes.
     with progress_bars() as bars:
@@ -62,6 +74,7 @@ def export(
     onnx: Annotated[
         Path | None, typer.Option(help="Also write the graphs to this folder as ONNX files.")
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Turn a training checkpoint into a model file that every backend runs."""
     import_extra("onnxscript", "train")
@@ -69,12 +82,14 @@ def export(
     saved = exporter.Checkpoint.load(checkpoint)
     output = output or Path(f"{saved.recipe.name}{SUFFIX}")
     graphs = {name: onnx / f"{name}.onnx" for name in GRAPHS} if onnx else {}
-    check_outputs([output, *graphs.values()], [checkpoint])
+    outputs = [(output, MODEL), *((path, GRAPH) for path in graphs.values())]
+    check_destinations(outputs, [checkpoint], overwrite)
     model = exporter.export(saved)
     model.save(output)
     for name, path in graphs.items():
         with replacing(path) as draft:
             draft.write_bytes(model.graph(name))
+            Signature.GRAPH.sign(draft)
     print(f"{printable(output)}: {saved.recipe.name} after {saved.step} steps")
 
 
@@ -96,6 +111,7 @@ def adapt(
     minutes: Annotated[
         float, typer.Option(help="The most time to spend training.", callback=check_positive)
     ] = 3,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Specialise a model to your objects, and show its error before and after."""
     from cac_edge.labels import label_files, pick_sets, read_sets  # Slow to import.
@@ -103,8 +119,8 @@ def adapt(
 
     if output is None:
         output = Path(f"adapted{SUFFIX}")
-        if output.exists():
-            raise OutputError(f"{output} exists; choose a name with -o, or that one to replace it")
+        if output.exists() and not overwrite:
+            raise OutputError(f"{output} exists; choose a name with -o, or give --overwrite")
     refuse_media_name(output)
     sets = read_sets(data, classes or ())
     held_back = sets.pop(validate, []) if validate and len(sets) > 1 else []
@@ -112,7 +128,7 @@ def adapt(
         held_back = pick_sets(read_sets(Path(validate), classes or ()), [])
     images = pick_sets(sets, set_names or ())
     labels = [file for place in (data, validate) if place for file in label_files(Path(place))]
-    check_outputs([output], [*labels, Path(model)])
+    check_destinations([(output, MODEL)], [*labels, Path(model)], overwrite)
     both = sized([*images, *held_back], object_size)
 
     adaptation = import_extra("cac_edge.training.adaptation", "train")
@@ -146,6 +162,7 @@ def quantise(
     set_names: SetOption = None,
     classes: ClassOption = None,
     object_size: ObjectSizeOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Add an INT8 graph to a model, for CPUs with VNNI. `eval` shows what it costs."""
     from cac_edge.labels import label_files, pick_sets, read_sets  # Slow to import.
@@ -153,7 +170,7 @@ def quantise(
 
     refuse_media_name(output)
     loaded, images = Model.load(model), pick_sets(read_sets(data, classes or ()), set_names or ())
-    check_outputs([output], [*label_files(data), Path(model)])
+    check_destinations([(output, MODEL)], [*label_files(data), Path(model)], overwrite)
     quantisation = import_extra("cac_edge.training.quantisation", "train")
     quantisation.quantise(loaded, sized(images, object_size)).save(output)
     print(f"{printable(output)}: {printable(loaded.spec.name)} with an INT8 graph")

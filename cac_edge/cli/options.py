@@ -53,6 +53,12 @@ MqttOption = Annotated[
         help="Publish counts and crossings to mqtt[s]://USER:PASSWORD@HOST/PREFIX.",
     ),
 ]
+OverwriteOption = Annotated[
+    bool,
+    typer.Option(
+        "--overwrite", help="Replace files that are not this command's own earlier output."
+    ),
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME", help="A set of DATA, such as train. Repeat it."),

@@ -13,7 +13,9 @@ from cac_edge.media.address import Address
 from cac_edge.media.images import IMAGE_SUFFIXES
 from cac_edge.media.sources import VIDEO_SUFFIXES, is_image
 from cac_edge.outputs.drawing import annotate_tick
+from cac_edge.outputs.overwriting import Kind, next_free
 from cac_edge.outputs.records import STANDARD_OUTPUT
+from cac_edge.outputs.signatures import Signature
 from cac_edge.tracking.tick import Tick
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 MOVIE_SUFFIXES = (".mp4", ".mkv", ".mov")
 COPY_MARK = "-counted"
+PICTURE = Kind.signed(Signature.PICTURE)
+VIDEO = Kind.signed(Signature.VIDEO, live=Signature.LIVE_VIDEO)
 
 
 def destinations(sources: Sequence[Path | Address], save: Path) -> dict[Path | Address, Path]:
@@ -46,35 +50,43 @@ def destinations(sources: Sequence[Path | Address], save: Path) -> dict[Path | A
     return places
 
 
-def write_picture(path: Path, image: np.ndarray) -> None:
+def write_picture(path: Path, image: np.ndarray, signature: Signature) -> None:
     done, encoded = cv2.imencode(path.suffix, image)
     if not done:
         raise OutputError(f"cannot write {path}: the picture is too large for that format")
     with replacing(path) as draft:
         draft.write_bytes(encoded.tobytes())
+        signature.sign(draft)
 
 
 class Annotator:
-    def __init__(self, places: dict[Path | Address, Path]) -> None:
-        self._places = places
+    """Unless told to `overwrite`, it keeps a live source's video and numbers the new one."""
+
+    def __init__(self, places: dict[Path | Address, Path], overwrite: bool = False) -> None:
+        self._places, self._overwrite = places, overwrite
         self._video: VideoWriter | None = None
 
     def start(self, source: Path | Address, fps: float) -> None:
         self.close()
-        self._place = self._places[source]
-        if not is_image(source):
-            from cac_edge.outputs import video  # PyAV is slow to import.
-
-            self._video = video.VideoWriter(self._place, fps)
+        self._place, self._is_photo, self._fps = self._places[source], is_image(source), fps
 
     def write(self, tick: Tick) -> None:
-        picture = annotate_tick(tick, totals=self._video is not None)
-        if self._video is None:
-            write_picture(self._place, picture)
+        picture = annotate_tick(tick, totals=not self._is_photo)
+        if self._is_photo:
+            write_picture(self._place, picture, Signature.PICTURE)
         else:
+            self._video = self._video or self._open_video(live=tick.age is not None)
             self._video.write(picture, tick.time)
 
     def close(self) -> None:
         video, self._video = self._video, None
         if video is not None:
             video.close()
+
+    def _open_video(self, live: bool) -> "VideoWriter":
+        from cac_edge.outputs.video import VideoWriter  # PyAV is slow to import.
+
+        place = self._place
+        if not self._overwrite and VIDEO.was_live(place):
+            (place,) = next_free([place], self._places.values())
+        return VideoWriter(place, self._fps, Signature.LIVE_VIDEO if live else Signature.VIDEO)

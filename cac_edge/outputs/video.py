@@ -12,6 +12,7 @@ import av
 
 from cac_edge.errors import OutputError
 from cac_edge.files import replacing
+from cac_edge.outputs.signatures import Signature
 
 TIME_BASE = Fraction(1, 90_000)
 
@@ -19,8 +20,8 @@ TIME_BASE = Fraction(1, 90_000)
 class VideoWriter:
     """The file appears on `close`, whole and playable. Frames take the size of the first."""
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path = path
+    def __init__(self, path: Path, fps: float, signature: Signature | None = None) -> None:
+        self._path, self._signature = path, signature
         self._rate = Fraction(fps).limit_denominator(1001)
         self._exit = ExitStack()
         self._stream: av.VideoStream | None = None
@@ -54,6 +55,8 @@ class VideoWriter:
 
     def _open(self, width: int, height: int) -> av.VideoStream:
         draft = self._exit.enter_context(replacing(self._path))
+        if self._signature:
+            self._exit.callback(self._signature.sign, draft)  # Runs once the container has closed.
         self._container = self._exit.enter_context(av.open(f"file:{draft}", "w"))
         stream = self._container.add_stream(
             "libx264", self._rate, options={"preset": "superfast", "crf": "22"}

@@ -85,7 +85,7 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
         ("photo.png --zone a=0,0,.5,.5,0,1", "give pixels"),
         ("photo.png --zone a=0,0,50,50,0,99 --model gcnet", "finds points"),
         ("photo.png --survey flight.mp4", "name of the picture"),
-        ("--survey old.jpg photo.png", "no earlier survey"),
+        ("--survey old.jpg photo.png", "another output"),
         ("photo.png --box 1,2,3", "four numbers"),
         ("photo.png --box 30,30,1,1", "inverted"),
         ("photo.png --box 1,1,nan,30", "not finite"),
@@ -94,7 +94,7 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
         ("photo.png --box 1,1,30,30 --model nope", "unknown model"),
         ("photo.png --box 1,1,30,30 --backend nope", "unknown backend"),
         ("photo.png --box 1,1,30,30 --threshold 7", "threshold"),
-        ("photo.png --box 1,1,30,30 --csv photo.png", "also an input"),
+        ("photo.png --box 1,1,30,30 --save photo.png", "also an input"),
         ("--box 1,1,30,30 --save b.jpg --csv old.jpg photo.png", "name of a picture"),
         ("photo.png --box 1,1,30,30 --csv old.jsonl", "another output"),
         ("photo.png --box 1,1,30,30 --csv photo.png/c.csv", "not a folder"),
@@ -107,7 +107,8 @@ def test_bad_input_is_explained_and_destroys_nothing(run, photo, tmp_path, argum
     for name in ("old.jsonl", "old.jpg"):
         (tmp_path / name).write_text("yesterday's work")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    status, out, err = run("count", "--jsonl=old.jsonl", "--save=old.jpg", *arguments.split())
+    outputs = "--jsonl=old.jsonl", "--save=old.jpg", "--overwrite"
+    status, out, err = run("count", *outputs, *arguments.split())
     assert (status, out) == (1, "")
     assert message in err
     assert "secret" not in err
@@ -138,7 +139,8 @@ def test_an_interrupted_run_leaves_a_playable_video(belt, boxes, tmp_path, numbe
     assert 1 <= len(list(open_source(tmp_path / "s.mp4").frames)) < 300
 
 
-def test_the_demo(run, tmp_path):
+def test_the_demo_runs_twice(run, tmp_path):
+    assert run("demo")[0] == 0
     status, out, _ = run("demo")
     assert status == 0
     assert "in view over 100 frames" in out

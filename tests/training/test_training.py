@@ -41,6 +41,13 @@ def test_train_export_count(run, data, belt, tmp_path):
     counter = Counter(tmp_path / "runs/tiny/tiny.model", "onnxruntime")
     assert counter.count(belt[0].image, boxes=belt.examples(), heatmap=True).heatmap.std() > 0
 
+    export = "export", "runs/tiny/checkpoint.safetensors", "-o", "runs/tiny/tiny.model", "--onnx=."
+    (tmp_path / "count.onnx").write_text("a graph of the user's")
+    assert "count.onnx exists" in run(*export)[2]
+    (tmp_path / "count.onnx").unlink()
+    for _ in range(2):
+        assert run(*export)[0] == 0
+
 
 def logged(folder):
     return EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("loss/centres")

@@ -4,6 +4,7 @@ import socket
 import sqlite3
 import tracemalloc
 from contextlib import ExitStack, closing
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -115,6 +116,14 @@ def test_a_live_camera_beside_failing_ones(serve, tmp_path, photo, belt, caplog)
         served.close()
     assert "was not saved" in serve().until(lambda camera: camera["problem"], name)["problem"]
     assert "hunter2" not in cameras.text + caplog.text + (tmp_path / "setup.yaml").read_text()
+
+
+def test_a_box_over_the_border_is_clipped_and_one_mostly_outside_refused(serve, video, photo):
+    post = partial(serve(video).http.post, "/api/count", content=photo.read_bytes())
+    over, clipped, outside = (post(params={"box": f"{x},50,40,94"}) for x in (-9, 0, -99))
+    assert over.json()["points"] == clipped.json()["points"]
+    assert outside.status_code == 400
+    assert "mostly outside" in outside.json()["detail"]
 
 
 def test_browsers_that_stall_or_vanish_hold_nothing_up(serve, video):
