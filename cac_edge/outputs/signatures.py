@@ -5,10 +5,12 @@ our pictures or videos therefore counts as the user's own file.
 """
 
 import os
+import zlib
 from enum import Enum
 from pathlib import Path
 
 TAIL_BYTES = 64
+PNG_END_BYTES = 12  # The IEND chunk. FFmpeg takes whatever follows it for another picture.
 
 
 class Signature(Enum):
@@ -24,8 +26,12 @@ class Signature(Enum):
     GRAPH = "ONNX graph"
 
     def sign(self, path: Path) -> None:
-        with path.open("ab") as file:
-            file.write(_skippable(self._text, path.suffix.lower()))
+        suffix = path.suffix.lower()
+        with path.open("r+b") as file:
+            place = file.seek(-PNG_END_BYTES if suffix == ".png" else 0, os.SEEK_END)
+            end = file.read()
+            file.seek(place)
+            file.write(_skippable(self._text, suffix) + end)
 
     def is_on(self, path: Path) -> bool:
         if not path.is_file():
@@ -46,6 +52,9 @@ def _skippable(text: bytes, suffix: str) -> bytes:
             return (8 + len(text)).to_bytes(4, "big") + b"free" + text
         case ".mkv":
             return bytes([0xEC, 0x80 | len(text)]) + text  # A Void element.
+        case ".png":
+            chunk = b"caCE" + text  # The letters' cases mean: optional, private, not to be copied.
+            return len(text).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")
         case ".onnx":
             return bytes([0x32, len(text)]) + text  # The model's doc_string.
         case ".svg":

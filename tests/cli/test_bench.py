@@ -43,7 +43,7 @@ def test_a_video_of_ones_own_keeps_its_shape(run, own, size, expected):
 
 def test_a_video_that_is_too_short_fails_and_keeps_the_old_report(run, own, tmp_path):
     (tmp_path / "b.json").write_text("earlier")
-    status, _, errors = run("bench", *own, "--backend=onnxruntime", "--json=b.json")
+    status, _, errors = run("bench", *own, "--backend=onnxruntime", "--json=b.json", "--overwrite")
     assert (status, "40 frames" in errors, (tmp_path / "b.json").read_text()) == (
         1,
         True,

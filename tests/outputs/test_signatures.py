@@ -1,11 +1,14 @@
 from contextlib import closing
 from xml.etree import ElementTree
 
-import cv2
+import cv2  # Before av, or cv2.imshow hangs.
 import numpy as np
 import onnx
 import pytest
 from PIL import Image
+
+# isort: split
+import av
 
 from cac_edge.media.images import read_image
 from cac_edge.media.sources import open_source
@@ -23,6 +26,8 @@ def test_a_signed_picture_reads_the_same_and_an_edit_is_unsigned(tmp_path, belt,
     assert not Signature.SURVEY.is_on(signed)
     np.testing.assert_array_equal(read_image(signed), read_image(plain))
     np.testing.assert_array_equal(cv2.imread(str(signed)), cv2.imread(str(plain)))
+    Image.open(signed).verify()
+    assert len(list(av.open(signed).decode())) == 1
     Image.open(signed).rotate(90).save(plain)
     assert not Signature.PICTURE.is_on(plain)
 
