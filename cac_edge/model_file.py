@@ -9,6 +9,7 @@ import numpy as np
 from cac_edge.archive import Format
 from cac_edge.errors import ModelError
 from cac_edge.files import PathLike
+from cac_edge.graph_repair import cast_frame_first
 
 FORMAT = Format("cac-edge model", 4, ModelError)
 SHIPPED = Path(__file__).parent / "weights"
@@ -100,4 +101,4 @@ class Model:
         for weight, start in skeleton.offsets.items():
             raw = self.weights[weight].astype(skeleton.dtype).ravel().view(np.uint8)
             content[start : start + len(raw)] = raw
-        return content.tobytes()
+        return cast_frame_first(content.tobytes()) if name == "count_fp16" else content.tobytes()

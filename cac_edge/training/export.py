@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from cac_edge.errors import ModelError
+from cac_edge.graph_repair import cast_frame_first
 from cac_edge.model_file import GRAPHS, Model, Skeleton, Spec
 from cac_edge.models.gcnet import Gcnet
 from cac_edge.models.layers import Network, fold_norms
@@ -94,7 +95,7 @@ def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
-    serialised = model.SerializeToString()
+    serialised = cast_frame_first(model.SerializeToString())
     content, offsets = np.frombuffer(serialised, np.uint8).copy(), {}
     for tensor in graph.initializer:
         if tensor.name in weights:

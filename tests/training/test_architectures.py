@@ -24,6 +24,7 @@ from cac_edge.training.pretrained import load_pretrained
 from cac_edge.training.recipe import GcnetRecipe, Recipe
 from cac_edge.training.tasks import task_for
 from cac_edge.training.tasks.crowd import Patches
+from tests.runtime.operator_table import refusals
 
 RECIPES = sorted((Path(__file__).parents[2] / "training").glob("**/*.toml"))
 SETTINGS = {
@@ -54,6 +55,7 @@ def test_train_export_count(run, data, labelled, belt, tmp_path, architecture):
     assert counter.count(belt[0].image, heatmap=True, **asked).heatmap.shape == (400, 640)
     again = export(Checkpoint.load(tmp_path / "runs/t/checkpoint.safetensors"), like=model)
     assert again.spec == model.spec
+    assert refusals(model.skeletons["count_fp16"].content.tobytes()) == []
     if architecture != "gmn":  # The shipped gmn's graph is built in another test.
         rtx = pytest.importorskip("tensorrt_rtx", reason="TensorRT-RTX is for x86-64 only")
         options = replace(build_options(model.spec), this_gpu_only=False)
