@@ -6,12 +6,13 @@ from cac_edge.cli.terminal import printable
 from cac_edge.model_file import Model
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS, AutoBackend
 from cac_edge.runtime.tensorrt.backend import TensorRTBackend
-from cac_edge.runtime.tensorrt.cache import cache_folder
+from cac_edge.runtime.tensorrt.cache import cache_folder, forget_failure
 
 
 def build(model: ModelOption = "edge") -> None:
     """Compile, check and cache the TensorRT engine for this GPU."""
     backend = TensorRTBackend(Model.load(model))
+    forget_failure(backend.engine_path)
     backend.prepare()
     backend.close()
     print(f"{printable(backend.engine_path)}: ready for {backend.description}")

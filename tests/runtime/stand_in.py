@@ -246,14 +246,36 @@ class Context:
         array(at["maps"], maps.shape, np.float32)[:] = maps * trt.gain
 
 
+class KernelCache:
+    def __init__(self, trt):
+        self._trt, self.content = trt, b""
+
+    def deserialize(self, content):
+        self._trt.kernels_read.append(content)
+        self.content = content
+        return True
+
+    def serialize(self):
+        assert self._trt.driver.depth
+        return self.content
+
+
+class Logger:
+    ERROR, WARNING, INFO, VERBOSE = 1, 2, 3, 4
+
+
 class TensorRT(ModuleType):
     """The builder accepts anything; test_graphs.py runs a real one."""
+
+    ILogger = Logger
 
     def __init__(self, name, driver, model):
         super().__init__(name)
         self.__version__ = "10.3.0"
         self.driver, self.spec, self.session = driver, model.spec, Session(model.graph("count"))
         self.builds, self.gain, self.fail_to_run, self.plan = 0, 1, False, b"plan one"
+        self.least_workspace, self.knows_the_gpu, self.says = 0, True, []
+        self.kernels_read = []
         for part in (
             *("Logger", "OnnxParser", "NetworkDefinitionCreationFlag", "MemoryPoolType"),
             *("BuilderFlag", "ComputeCapability", "ExecutionContextAllocationStrategy"),
@@ -262,16 +284,27 @@ class TensorRT(ModuleType):
             setattr(self, part, MagicMock())
 
     def Builder(self, logger):
+        def build(network, config):
+            for message in self.says:
+                logger.log(*message)
+            _, workspace = config.set_memory_pool_limit.call_args.args
+            return self.plan if workspace >= self.least_workspace else None
+
         self.builds += 1
-        builder = MagicMock()
+        builder = MagicMock(build_serialized_network=build)
         builder.create_network().num_inputs = 0
-        builder.build_serialized_network.return_value = self.plan
+        builder.create_builder_config().set_compute_capability.return_value = self.knows_the_gpu
         return builder
 
     def Runtime(self, logger):
+        def context(setting):
+            if setting.set_runtime_cache.called:
+                setting.set_runtime_cache.call_args.args[0].content = b"compiled kernels"
+            return Context(self)
+
         engine = SimpleNamespace(
             device_memory_size_v2=1024,
-            create_runtime_config=MagicMock(),
-            create_execution_context=lambda setting: Context(self),
+            create_runtime_config=lambda: MagicMock(create_runtime_cache=lambda: KernelCache(self)),
+            create_execution_context=context,
         )
         return SimpleNamespace(deserialize_cuda_engine=lambda p: engine if p == self.plan else None)

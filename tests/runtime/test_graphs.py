@@ -39,6 +39,12 @@ def test_rubbish_is_an_error(rtx, model, graph):
         build_plan(rtx, graph, options(model))
 
 
+def test_a_real_failure_gives_tensorrts_own_reason(rtx, model, capfd):
+    with pytest.raises(BackendError, match="at least one output"):
+        build_plan(rtx, b"", options(model))
+    assert not capfd.readouterr().out
+
+
 def test_convolutions_are_fp16_and_norms_and_sums_are_fp32(shipped):
     graph = onnx.shape_inference.infer_shapes(shipped.graph("count_fp16")).graph
     types = {v.name: v.type.tensor_type.elem_type for v in (*graph.value_info, *graph.input)}

@@ -1,9 +1,10 @@
 """The TensorRT backend: one FP16 engine per model and GPU, for every target and frame size."""
 
+import logging
 import platform
 import weakref
 from contextlib import closing, nullcontext, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from cac_edge.runtime.tensorrt import builder, cache, cuda
 from cac_edge.runtime.tensorrt.finder import Finder
 from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE, Runner
 from cac_edge.stages import stage
+
+log = logging.getLogger(__name__)
 
 MOST_UPLOADED_BYTES = 3 * 7680 * 4320  # A larger frame is scaled on the host, and sent in tiles.
 
@@ -95,11 +98,21 @@ class TensorRTBackend(Backend):
         self._close_runner()
 
     def _open(self, plan: bytes) -> Runner:
-        return Runner(self._trt, self._device, plan, self.spec, MAX_SIDE)
+        kernels = cache.kernels_path(self.engine_path)
+        return Runner(self._trt, self._device, plan, self.spec, MAX_SIDE, kernels)
 
     def _build(self) -> bytes:
+        try:
+            return self._checked_plan(self._options)
+        except BackendError as error:
+            if not builder.is_rtx(self._trt):
+                raise
+            log.warning("an engine for this GPU alone failed (%s); trying a portable one", error)
+        return self._checked_plan(replace(self._options, this_gpu_only=False))
+
+    def _checked_plan(self, options: builder.BuildOptions) -> bytes:
         with closing(cuda.Queue(self._device)) as queue, queue.current():
-            plan = builder.build_plan(self._trt, self._graph, self._options)
+            plan = builder.build_plan(self._trt, self._graph, options)
         with closing(self._open(plan)) as runner:  # Enough runs to try a CUDA graph too.
             difference = parity.difference_from_cpu(self.model, runner.run, RUNS_BEFORE_CAPTURE + 2)
         if difference > parity.TOLERANCE:

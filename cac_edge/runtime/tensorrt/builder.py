@@ -1,12 +1,15 @@
 """One builder for TensorRT 10.3 to 11 and TensorRT-RTX. Precision comes from the graph's types."""
 
 import importlib
+import logging
 from dataclasses import dataclass
-from functools import cache
 from types import ModuleType
 from typing import Any
 
 from cac_edge.errors import BackendError
+from cac_edge.runtime.tensorrt.messages import build_logger, collecting_advice
+
+log = logging.getLogger(__name__)
 
 OLDEST_VERSION = (10, 3)
 
@@ -20,7 +23,8 @@ class BuildOptions:
     largest: tuple[int, int]
     slots: tuple[tuple[int, int], ...] = ()  # The same three for that input, if it can vary.
     this_gpu_only: bool = True  # TensorRT-RTX can also build without a GPU, for its usual ones.
-    workspace_bytes: int = 512 * 2**20  # Unbounded, a build can exhaust a Jetson's shared memory.
+    # Tried in turn. The first is small, as a build can exhaust a Jetson's shared memory.
+    workspaces_mib: tuple[int, ...] = (512, 2048, 8192)
 
 
 def import_tensorrt() -> ModuleType:
@@ -43,31 +47,40 @@ def is_rtx(trt: ModuleType) -> bool:
     return trt.__name__ == "tensorrt_rtx"
 
 
-@cache
-def logger(trt: ModuleType) -> Any:
-    """TensorRT keeps the first logger that it is given, so this one lives for good."""
-    return trt.Logger(trt.Logger.ERROR)
-
-
-def start(trt: ModuleType, kind: Any) -> Any:
+def start(kind: Any, logger: object) -> Any:
     """A new `trt.Builder` or `trt.Runtime`."""
     try:
-        return kind(logger(trt))
+        return kind(logger)
     except (TypeError, RuntimeError) as error:  # The bindings' way of saying that CUDA failed.
         raise BackendError("TensorRT cannot start; it must match the CUDA driver") from error
 
 
 def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
-    """Compile an ONNX graph to a serialised engine."""
-    builder = start(trt, trt.Builder)
+    """Compile an ONNX graph to a serialised engine, with more workspace each time that it fails."""
+    for workspace in options.workspaces_mib:
+        with collecting_advice() as advice:
+            plan = _build(trt, graph, options, workspace)
+            said = "; ".join(advice)
+        if plan is not None:
+            if said:
+                log.warning("TensorRT built the engine, and says: %s", said)
+            return plan
+        log.warning("TensorRT's build with a workspace of %d MiB failed", workspace)
+    raise BackendError(
+        f"TensorRT {trt.__version__} cannot build the model: {said or 'it gives no reason'}"
+    )
+
+
+def _build(trt: ModuleType, graph: bytes, options: BuildOptions, workspace: int) -> bytes | None:
+    builder = start(trt.Builder, build_logger(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(network, logger(trt))
+    parser = trt.OnnxParser(network, build_logger(trt))
     if not parser.parse(graph):
         reasons = "; ".join(str(parser.get_error(i)) for i in range(parser.num_errors))
         raise BackendError(f"TensorRT cannot parse the model: {reasons}")
 
     config = builder.create_builder_config()
-    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace_bytes)
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace * 2**20)
     if is_rtx(trt):
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # Allows CUDA graph capture.
         if options.this_gpu_only:
@@ -83,6 +96,4 @@ def build_plan(trt: ModuleType, graph: bytes, options: BuildOptions) -> bytes:
         if config.add_optimization_profile(profile) < 0:
             raise BackendError(f"TensorRT refuses the frame sizes {sides}")
     plan = builder.build_serialized_network(network, config)
-    if plan is None:
-        raise BackendError(f"TensorRT {trt.__version__} cannot build the model; see its log above")
-    return bytes(plan)
+    return None if plan is None else bytes(plan)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import deque
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from cac_edge.runtime.backend import maps_shape, slots_shape
 from cac_edge.runtime.tensorrt.builder import is_rtx, start
 from cac_edge.runtime.tensorrt.cache import UnusablePlanError
 from cac_edge.runtime.tensorrt.cuda import Device, Queue
+from cac_edge.runtime.tensorrt.messages import runtime_logger
+from cac_edge.runtime.tensorrt.rtx import RuntimeCache
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +39,9 @@ class Runner:
     """Not thread-safe, but any thread may take a turn."""
 
     def __init__(
-        self, trt: ModuleType, device: Device, plan: bytes, spec: Spec, max_side: int
+        self, trt: ModuleType, device: Device, plan: bytes, spec: Spec, max_side: int, kernels: Path
     ) -> None:
+        """TensorRT-RTX keeps the kernels that it compiles in the file `kernels`."""
         self._spec = spec
         self._graphs: dict[_Shapes, _Captured] = {}
         self._recent_shapes: deque[_Shapes] = deque(maxlen=RUNS_BEFORE_CAPTURE * MOST_GRAPHS)
@@ -47,10 +51,11 @@ class Runner:
         self._engine: Any = None
         self._context: Any = None
         self._graph_setting: Any = None
+        self._kernels: RuntimeCache | None = None
         self.queue = queue = Queue(device)
         try:
             with queue.current():
-                self._runtime = start(trt, trt.Runtime)
+                self._runtime = start(trt.Runtime, runtime_logger(trt))
                 self._engine = self._runtime.deserialize_cuda_engine(plan)
                 if self._engine is None:
                     raise UnusablePlanError(f"TensorRT cannot load the engine on {device.name}")
@@ -61,9 +66,12 @@ class Runner:
                 # Contexts never run at once, so they share one scratch area.
                 self._scratch_size = max(self._engine.device_memory_size_v2, 256)
                 self._scratch = queue.allocate(self._scratch_size)
-                shared = trt.ExecutionContextAllocationStrategy.USER_MANAGED
-                self._context = self._new_context(shared)
-                self._graph_setting = self._eager_config(trt, shared) if is_rtx(trt) else shared
+                plain = self._graph_setting = trt.ExecutionContextAllocationStrategy.USER_MANAGED
+                if is_rtx(trt):  # A photo must not wait for kernels; a graph needs the final ones.
+                    self._kernels = RuntimeCache(trt, self._engine, kernels)
+                    plain, self._graph_setting = map(self._kernels.config, ("LAZY", "EAGER"))
+                self._context = self._new_context(plain)
+                self._save_kernels()
         except BaseException:
             self.close()
             raise
@@ -111,6 +119,8 @@ class Runner:
             self._graphs.clear()
             # TensorRT frees an object when its last reference goes; dependants go first.
             self._context = self._graph_setting = None
+            self._save_kernels()
+            self._kernels = None
             self._engine = None
             self._runtime = None
         self.queue.close()
@@ -122,6 +132,7 @@ class Runner:
                 self._recent_shapes.append(shapes)
                 return None
             self._graphs[shapes] = self._capture(shapes)
+            self._save_kernels()  # A stream may run until the power goes.
         return self._graphs[shapes].graph
 
     def _capture(self, shapes: _Shapes) -> _Captured:
@@ -137,13 +148,9 @@ class Runner:
             return _Captured(None, None)
         return _Captured(graph, context)
 
-    def _eager_config(self, trt: ModuleType, allocation: object) -> Any:
-        """RTX compiles a shape's kernels in the background, but a graph must get the final ones."""
-        config = self._engine.create_runtime_config()
-        config.set_execution_context_allocation_strategy(allocation)
-        eager = trt.DynamicShapesKernelSpecializationStrategy.EAGER
-        config.dynamic_shapes_kernel_specialization_strategy = eager
-        return config
+    def _save_kernels(self) -> None:
+        if self._kernels:
+            self._kernels.save()
 
     def _new_context(self, setting: object) -> Any:
         context = self._engine.create_execution_context(setting)
