@@ -1,169 +1,167 @@
-"""Checks every backend that this machine can run, and writes a report.
+"""Checks the backends that this machine can run against the CPU, and writes one report.
 
-Each backend must give the CPU's maps and objects, also when shapes and targets alternate, from
-another thread, and for frames that PyTorch, pycuda or CuPy have on the GPU. Exits with 1 if one
-does not, or if no GPU backend ran.
+engines/README.md explains the report. Exits with 1 if a backend fails, or if no GPU backend ran.
 """
 
 import json
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
-from functools import partial
-from importlib import import_module
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-import cv2
-import numpy as np
 import typer
+from checks.frames import OBJECT_PX, Frames
+from checks.measures import Outcome, attempt, verdict
+from checks.video import Video
+from checks.yolo import time_yolo
 
-from cac_edge import Counter, Error, Exemplars, Result, machine, stages
-from cac_edge.demo import WASHER_RADIUS, Belt
-from cac_edge.evaluation import count_matches, counts_agree
+from cac_edge import Counter, Error, InputError, machine
+from cac_edge.bench.clips import belt_clip
+from cac_edge.boxes import typed_numbers
+from cac_edge.cli.options import BoxOption, ModelOption, parse_line
 from cac_edge.files import replacing
 from cac_edge.model_file import Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
-from cac_edge.runtime.tensorrt.runner import RUNS_BEFORE_CAPTURE
+from cac_edge.runtime.tensorrt.backend import TensorRTBackend
+from cac_edge.runtime.tensorrt.cache import forget_failure
 
-Case = tuple[np.ndarray, list[Exemplars] | None]
-TIMED_CASE, OBJECT_PX = "1080p", 48
-
-
-def make_cases() -> dict[str, Case]:
-    zoom = OBJECT_PX / (2 * WASHER_RADIUS)
-    belt = Belt(6050, 990, frames=1)
-    image = cv2.resize(belt[0].image, None, fx=zoom, fy=zoom)
-    washers = Exemplars.cut(image, belt.examples() * zoom, "washers")
-    blocks = Exemplars.cut(image, belt.examples(belt[0].blocks) * zoom, "blocks")
-    return {
-        TIMED_CASE: (image[:, :1920].copy(), [washers]),
-        "1080p, another target": (image[:, :1920].copy(), [blocks]),
-        "1080p, two targets": (image[:, :1920].copy(), [washers, blocks]),
-        "360p": (image[:360, :640].copy(), [washers]),
-        "tiled": (image[:300], [washers]),
-    }
+BACKENDS = GPU_BACKENDS | CPU_BACKENDS
+BELT_SIZE, BELT_FRAMES = (1280, 720), 90
+Parts = dict[str, Callable[[Counter], Outcome]]
 
 
-def from_torch(frame: np.ndarray) -> Any:
-    """A view of a tensor with its channels first."""
-    return (
-        import_module("torch").from_numpy(frame.transpose(2, 0, 1).copy()).cuda().permute(1, 2, 0)
-    )
+class Report:
+    """It is written after each part, so that a crash leaves what was learnt before it."""
+
+    def __init__(self, path: Path, model: str) -> None:
+        self._path = path
+        self.backends: dict[str, Outcome] = {}
+        self.content: dict[str, Any] = {"format": 2, "date": str(date.today()), "model": model}
+        self.content |= {"machine": machine.describe(), "backends": self.backends}
+        self.write()
+
+    def write(self) -> None:
+        with replacing(self._path) as draft:
+            draft.write_text(json.dumps(self.content, indent=1) + "\n")
+
+    def add(self, section: Outcome, name: str, part: Callable[[], Outcome]) -> bool:
+        """Run a part, and say whether it passed."""
+        section[name] = attempt(part)
+        print(f"  {name}: {json.dumps(section[name])}", flush=True)
+        self.write()
+        return section[name]["status"] == "passed"
 
 
-def from_pycuda(frame: np.ndarray) -> Any:
-    import_module("pycuda.autoprimaryctx")
-    return import_module("pycuda.gpuarray").to_gpu(frame)
-
-
-def from_cupy(frame: np.ndarray) -> Any:
-    return import_module("cupy").asarray(frame)
-
-
-UPLOADERS = {"torch": from_torch, "pycuda": from_pycuda, "cupy": from_cupy}
-
-
-def agree(found: Result, true: Result) -> bool:
-    matched = count_matches(found.points, true.points, 8)
-    return counts_agree(found.count, true.count) and counts_agree(matched, len(true.points))
-
-
-def device_frames(counter: Counter, case: Case) -> dict[str, str]:
-    outcomes = {}
-    for library, upload in UPLOADERS.items():
-        try:
-            frame = upload(case[0])
-        except Exception as error:  # It is not installed, or was built without CUDA.
-            outcomes[library] = f"unavailable: {error}"
-        else:
-            same = agree(counter.count(frame, case[1]), counter.count(*case))
-            outcomes[library] = "passed" if same else "failed"
-    return outcomes
-
-
-def milliseconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return 1000 * (time.perf_counter() - started)
-
-
-def check(
-    backend: Backend, model: str, cpu: Counter, cases: dict[str, Case], frames: int, on_gpu: bool
-) -> dict[str, Any]:
-    started = time.perf_counter()
+def start(backend: Backend) -> Outcome:
+    if isinstance(backend, TensorRTBackend):
+        forget_failure(backend.engine_path)
     backend.prepare()
-    start_seconds = time.perf_counter() - started
-    difference = parity.difference_from_cpu(backend.model, backend.run)
+    return verdict(True)
 
-    with Counter(model, lambda _: backend) as counter, ThreadPoolExecutor(1) as thread:
-        expected = {name: cpu.count(*case) for name, case in cases.items()}
-        wrong = set()
-        for _ in range(RUNS_BEFORE_CAPTURE + 2):  # Plain runs, then CUDA graphs.
-            for name, case in cases.items():
-                if not agree(thread.submit(counter.count, *case).result(), expected[name]):
-                    wrong.add(name)
-        timed = partial(counter.count, *cases[TIMED_CASE])
-        times = [milliseconds(timed) for _ in range(frames)]
-        with stages.recording() as spent:
-            for _ in range(frames):
-                timed()
-        uploads = device_frames(counter, cases[TIMED_CASE]) if on_gpu else {}
+
+def compare_maps(backend: Backend) -> Outcome:
+    difference = parity.difference_from_cpu(backend.model, backend.run)
     allowed = max(parity.TOLERANCES[backend.precision], parity.TOLERANCE)
-    return {
-        "status": "failed"
-        if wrong or difference > allowed or "failed" in uploads.values()
-        else "passed",
-        "runs": backend.description,
-        "start_seconds": round(start_seconds, 2),
-        "largest_map_difference": round(difference, 5),
-        "cases_unlike_the_cpu": sorted(wrong),
-        "latency_ms": {f"p{p}": round(float(np.percentile(times, p)), 2) for p in (50, 95, 99)},
-        "stage_ms": {name: round(1000 * each / frames, 3) for name, each in spent.items() if each},
-        "device_frames": uploads,
-    }
+    return verdict(difference <= allowed) | {"largest_difference": round(difference, 5)}
+
+
+def check(name: str, model: Model, parts: Parts, report: Report) -> None:
+    try:
+        backend = BACKENDS[name](model)
+    except Exception as error:  # A driver's own error belongs in the report too.
+        report.backends[name] = {"status": "unavailable", "reason": str(error)}
+        print(f"{name}: unavailable: {error}", flush=True)
+        return
+    print(f"{name}: {backend.description}", flush=True)
+    section = report.backends[name] = {"status": "unfinished", "runs": backend.description}
+    with closing(backend):
+        passed = report.add(section, "start", partial(start, backend))
+        if passed:
+            passed = report.add(section, "maps", partial(compare_maps, backend))
+            counter = Counter(model, lambda _: backend)
+            for title, part in parts.items():
+                passed &= report.add(section, title, partial(part, counter))
+    section |= verdict(passed)
+
+
+def conclude(report: Report) -> str | None:
+    """Finish the report, and say what is wrong."""
+    ours, eager = (
+        report.backends.get(name, {}).get("frames", {}).get("latency_ms")
+        for name in ("tensorrt", "torch-cuda")
+    )
+    if ours and eager:
+        report.content["times_faster_than_eager"] = round(eager["p50"] / ours["p50"], 2)
+    report.write()
+    statuses = {name: section["status"] for name, section in report.backends.items()}
+    if failed := [name for name, status in statuses.items() if status == "failed"]:
+        return f"failed: {', '.join(failed)}"
+    return None if "passed" in map(statuses.get, GPU_BACKENDS) else "no GPU backend ran"
 
 
 def main(
     report: Path = Path("device-report.json"),
-    model: str = "edge",
-    frames: Annotated[int, typer.Option(min=1, help="How many frames to time.")] = 200,
+    model: ModelOption = "edge",
+    backend: Annotated[
+        list[str] | None, typer.Option(help=f"Check only this; repeat it: {', '.join(BACKENDS)}.")
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, help="How many frames to time and stream.")] = 200,
+    clip: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A video. Default: a generated H.264 one."),
+    ] = None,
+    box: BoxOption = None,
+    line: Annotated[
+        str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Default: up the clip's middle.")
+    ] = None,
+    yolo: Annotated[bool, typer.Option(help="Time YOLO26n, if Ultralytics is installed.")] = True,
 ) -> None:
-    """Check every backend here against the CPU, time it, and write a report."""
-    loaded, cases = Model.load(model), make_cases()
-    if not loaded.spec.finds_points:
-        cases = {name: (frame, None) for name, (frame, _) in cases.items()}
-    results: dict[str, dict[str, Any]] = {}
-    with Counter(model, "onnxruntime") as cpu:
-        for name, factory in (GPU_BACKENDS | CPU_BACKENDS).items():
-            status = "unavailable"
-            try:
-                backend = factory(loaded)
-                status = "failed"
-                results[name] = check(backend, model, cpu, cases, frames, name in GPU_BACKENDS)
-            except Exception as error:  # A driver's own error belongs in the report too.
-                results[name] = {"status": status, "reason": f"{type(error).__name__}: {error}"}
-            print(name, json.dumps(results[name]), flush=True)
-    content: dict[str, object] = {
-        "date": str(date.today()),
-        "machine": machine.describe(),
-        "backends": results,
-    }
-    if all(results[name]["status"] == "passed" for name in ("tensorrt", "torch-cuda")):
-        ours, eager = (results[name]["latency_ms"]["p50"] for name in ("tensorrt", "torch-cuda"))
-        content["times_faster_than_eager"] = round(eager / ours, 2)
-    with replacing(report) as draft:
-        draft.write_text(json.dumps(content, indent=1) + "\n")
+    """Check the backends here against the CPU, time them, and write a report."""
+    if unknown := {*(backend or ())} - {*BACKENDS}:
+        raise InputError(f"unknown backend {min(unknown)!r}; choose from: {', '.join(BACKENDS)}")
+    if bool(clip) != bool(box):
+        raise InputError("give --clip and --box together: the boxes are on the clip's first frame")
+    boxes, crossed = [typed_numbers(each) for each in box or ()], parse_line(line) if line else None
+    loaded = Model.load(model)
+    results = Report(report, loaded.spec.name)
+    with Counter(loaded, "onnxruntime") as cpu, TemporaryDirectory() as folder:
 
-    failed = [name for name, result in results.items() if result["status"] == "failed"]
-    if failed:
-        raise SystemExit(f"wrote {report}; failed: {', '.join(failed)}")
-    if not any(results[name]["status"] == "passed" for name in GPU_BACKENDS):
-        raise SystemExit(f"wrote {report}; no GPU backend can run here")
-    print(f"wrote {report}; everything passed")
+        @cache
+        def video() -> Video:
+            path, examples = clip, boxes
+            if path is None:
+                length = min(frames, BELT_FRAMES)
+                path, _, examples = belt_clip(
+                    Path(folder, "belt.mp4"), BELT_SIZE, OBJECT_PX, length
+                )
+            made = Video(cpu, path, examples, crossed, frames)
+            results.content["clip"] = made.description
+            return made
+
+        stills = Frames(cpu)
+        for name in backend or BACKENDS:
+            on_gpu = name in GPU_BACKENDS
+            parts: Parts = {"frames": partial(stills.steady, frames=frames, on_gpu=on_gpu)}
+            if on_gpu:
+                parts["device_frames"] = stills.on_device
+            if (on_gpu or backend) and cpu.finds_points:
+                parts["clip"] = lambda counter: video().alone(counter)
+                parts["streams"] = lambda counter: video().together(counter)
+            if on_gpu or backend:  # Last, as kernels for their sizes may compile in the background.
+                parts["photos"] = stills.photos
+            check(name, loaded, parts, results)
+        problem = conclude(results)
+        # Last, as importing Ultralytics takes threads from OpenCV.
+        if yolo and "runs" in results.backends.get("tensorrt", {}):
+            results.add(results.content, "yolo26n", partial(time_yolo, Path(folder), frames))
+    if problem:
+        raise SystemExit(f"wrote {report}; {problem}")
+    print(f"wrote {report}; every backend passed")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The parts of check.py. Each gives a dictionary for the report, with a status."""
