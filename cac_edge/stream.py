@@ -71,6 +71,12 @@ class Stream:
         return self._source.connected
 
     @property
+    def decoder(self) -> str | None:
+        """What decoded the latest frame: "cuda", "nvv4l2decoder", "software", "software, 8 threads"
+        or "gstreamer". None for images and USB cameras."""
+        return self._source.decoder.name
+
+    @property
     def problems(self) -> list[str]:
         """Damage and outages that did not stop the stream."""
         return list(self._source.problems)

@@ -150,3 +150,10 @@ def test_closing_from_within_a_read_does_not_wait_for_it(counter, washers, video
     monkeypatch.setattr(stream._coming._thread, "_adjust_thread_count", stream.close)
     monkeypatch.setattr(stream._coming, "_depth", 1)
     assert next(stream).index == 1
+
+
+def test_a_stream_names_its_decoder(counter, washers, video, monkeypatch):
+    monkeypatch.setenv("CAC_EDGE_DECODER", "software")
+    with counter.stream(video, washers) as stream:
+        next(stream)
+        assert stream.decoder.startswith("software")

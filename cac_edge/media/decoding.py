@@ -12,9 +12,9 @@ import av
 from av.container import InputContainer
 
 from cac_edge.errors import InputError
+from cac_edge.media.fallback import Fallback
 from cac_edge.media.feed import OPEN_SECONDS, Lost, Picture, Request
 from cac_edge.media.video_frame import VideoFrame
-from cac_edge.stages import stage
 
 # Containers' durations are loose by a frame or two.
 EARLY_END_SECONDS = 0.3
@@ -35,6 +35,7 @@ class Decoder:
             raise InputError(f"{name} holds no video that can be decoded")
         self._container, self._stream, self._name, self._request = container, stream, name, request
         self._damaged = False
+        self._fallback = Fallback(stream, request)
         self._reached = 0.0  # The furthest time in any track.
         self._video_seconds = float((stream.duration or 0) * (stream.time_base or 0))
         self._all_seconds = (container.duration or 0) / av.time_base
@@ -56,7 +57,7 @@ class Decoder:
         """Times start at 0 and rise. An early end is reported."""
         interval = 1 / self.fps
         now, stamp, shown_for = None, None, interval
-        for frame in self._recorded_frames():
+        for frame in self._fallback.frames(self._recorded_packets(), self._note_damage, live=False):
             step = frame.time - stamp if frame.time is not None and stamp is not None else 0
             # Timestamps may be missing or start again; time goes on regardless.
             now = 0.0 if now is None else now + (step if step > 0 else interval)
@@ -76,42 +77,35 @@ class Decoder:
 
     def live(self) -> Iterator[Picture]:
         """Times are the stream's own. A failed read is raised."""
-        started, deadline = False, time.monotonic() + OPEN_SECONDS
-        for packet in self._container.demux():
-            if self._request.cancelled():
-                return
-            if time.monotonic() > deadline:  # Sound or noise may keep the connection busy.
-                raise Lost(f"no frame could be decoded for {OPEN_SECONDS:.0f} s")
-            if packet.stream is not self._stream:
-                continue
-            # Joining between key frames would give smeared pictures.
-            started = started or packet.is_keyframe
-            for frame in self._decode(packet) if started else []:
-                yield Picture(self._conversion(frame), frame.time if self._timed else None)
-                deadline = time.monotonic() + OPEN_SECONDS
+        deadline = time.monotonic() + OPEN_SECONDS
 
-    def _recorded_frames(self) -> Iterator[av.VideoFrame]:
+        def packets() -> "Iterator[av.Packet[Any]]":
+            started = False
+            for packet in self._container.demux():
+                if self._request.cancelled():
+                    return
+                if time.monotonic() > deadline:  # Sound or noise may keep the connection busy.
+                    raise Lost(f"no frame could be decoded for {OPEN_SECONDS:.0f} s")
+                if packet.stream is self._stream and packet.size:
+                    # Joining between key frames would give smeared pictures.
+                    started = started or packet.is_keyframe
+                    if started:
+                        yield packet
+
+        for frame in self._fallback.frames(packets(), self._note_damage, live=True):
+            yield Picture(self._conversion(frame), frame.time if self._timed else None)
+            deadline = time.monotonic() + OPEN_SECONDS
+
+    def _recorded_packets(self) -> "Iterator[av.Packet[Any]]":
         try:
             for packet in self._container.demux():
                 if packet.pts is not None and packet.time_base:
                     end = (packet.pts + (packet.duration or 0)) * packet.time_base
                     self._reached = max(self._reached, float(end))
-                if packet.stream is self._stream:
-                    yield from self._decode(packet)
+                if packet.stream is self._stream and packet.size:
+                    yield packet
         except av.FFmpegError:
             self._note_damage()
-            yield from self._decode(None)
-
-    def _decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
-        try:
-            with stage("decode"):
-                frames = self._stream.decode(packet)
-        except av.FFmpegError:
-            self._note_damage()
-            return []
-        if any(frame.is_corrupt for frame in frames):
-            self._note_damage()
-        return frames
 
     def _note_damage(self) -> None:
         if not self._damaged and not self._request.cancelled():
@@ -124,4 +118,4 @@ class Decoder:
         """It may run on another thread after the container has closed, so it holds none of it."""
         stream = self._stream
         aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
-        return partial(VideoFrame, frame, float(aspect or 1), self._name)
+        return partial(VideoFrame, frame, float(aspect or 1), self._name, self._fallback.sample)

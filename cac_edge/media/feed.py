@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cac_edge.pixels import Pixels
@@ -41,6 +41,14 @@ class Problems(list[str]):
         log.warning("%s", problem)
 
 
+@dataclass
+class DecoderUse:
+    """How a source is decoded. It outlasts a connection."""
+
+    name: str | None = None
+    hardware_refused: bool = False  # It gave no frame, so a new connection need not wait for it.
+
+
 @dataclass(frozen=True)
 class Request:
     """What a connection needs to know of its reader."""
@@ -48,3 +56,4 @@ class Request:
     fps: float  # For sources that declare none.
     problems: Problems
     cancelled: Callable[[], bool]
+    decoder: DecoderUse = field(default_factory=DecoderUse)

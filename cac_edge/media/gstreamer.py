@@ -21,10 +21,9 @@ from cac_edge.errors import InputError
 from cac_edge.media.address import Address
 from cac_edge.media.decoding import Decoder, open_container
 from cac_edge.media.feed import OPEN_SECONDS, SILENCE_SECONDS, Feed, Lost, Picture, Request
-from cac_edge.media.pipeline import arguments, reads_file, reads_server
+from cac_edge.media.pipeline import LAUNCH, arguments, reads_file, reads_server
 from cac_edge.media.redaction import scrub
 
-LAUNCH = "gst-launch-1.0"
 # The kernel ends the child if we are killed, even while it has nothing to write.
 COMMAND = ("setpriv", "--pdeathsig", "TERM", LAUNCH, "--quiet", "--no-fault", "--")
 # The muxer admits to dropping frames only in its debug log.
@@ -53,6 +52,7 @@ def connect(address: Address, request: Request) -> Iterator[Feed]:
         except av.FFmpegError:
             raise Lost(child.failure() or "the pipeline gave no video") from None
         decoder = Decoder(stack.enter_context(container), str(address), request)
+        request.decoder.name = "gstreamer"
         live = not reads_file(address.text)
         fps = decoder.live_fps
         patience = max(SILENCE_SECONDS, 3 / fps) if live else math.inf

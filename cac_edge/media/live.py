@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cac_edge.errors import InputError
 from cac_edge.media.address import Address
-from cac_edge.media.feed import OPEN_SECONDS, Feed, Lost, Problems, Request
+from cac_edge.media.feed import OPEN_SECONDS, DecoderUse, Feed, Lost, Problems, Request
 from cac_edge.media.redaction import scrub
 from cac_edge.media.sources import Frame, Source
 from cac_edge.pixels import Pixels
@@ -40,6 +40,7 @@ class AddressSource(Source):
         connect = import_module(f"cac_edge.media.{MODULES[address.kind]}").connect
         self._reader = reader = _Reader(address, connect, fps)
         super().__init__(reader.frames(), None, fps, reader.problems)
+        self.decoder = reader.decoder
         # The thread knows only the reader, so frames that nobody holds are collected.
         self._stop = weakref.finalize(self.frames, reader.stop)
         try:
@@ -90,10 +91,10 @@ class _Reader:
     """Only its thread touches the connection: closing one under a blocked read crashes FFmpeg."""
 
     def __init__(self, address: Address, connect: Connect, fps: float) -> None:
-        self.problems = Problems()
+        self.problems, self.decoder = Problems(), DecoderUse()
         self.connected = False
         self._address, self._connect = address, connect
-        self._request = Request(fps, self.problems, lambda: self._stopped)
+        self._request = Request(fps, self.problems, lambda: self._stopped, self.decoder)
         self._thread = threading.Thread(target=self._run, name="cac-edge source", daemon=True)
         self._clock = _Clock()
         self._count = 0

@@ -7,6 +7,7 @@ from cac_edge.media.feed import Lost
 from cac_edge.media.redaction import QUOTED
 from cac_edge.media.sources import VIDEO_SUFFIXES
 
+LAUNCH = "gst-launch-1.0"
 _VALUE = rf"\s*=\s*(?:{QUOTED}|\S+)"
 _APPSINK = re.compile(rf"!\s*appsink\b(?:\s+[\w-]+{_VALUE})*")
 _FILE = re.compile(

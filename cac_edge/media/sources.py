@@ -16,7 +16,7 @@ import numpy as np
 from cac_edge.errors import InputError, OutputError
 from cac_edge.files import PathLike
 from cac_edge.media.address import Address, locate
-from cac_edge.media.feed import Problems
+from cac_edge.media.feed import DecoderUse, Problems
 from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_pixels, list_images
 from cac_edge.pixels import Pixels
 
@@ -94,6 +94,7 @@ class Source:
         self.length = length
         self.fps = fps
         self.problems = Problems() if problems is None else problems
+        self.decoder = DecoderUse()
 
     @property
     def connected(self) -> bool:

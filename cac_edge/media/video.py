@@ -31,12 +31,13 @@ class VideoFile(Source):
             ) from error
         except av.FFmpegError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
-        problems = Problems()
+        request = Request(fps, Problems(), lambda: False)
         with ExitStack() as on_failure:
             on_failure.enter_context(container)
-            decoder = Decoder(container, str(path), Request(fps, problems, lambda: False))
+            decoder = Decoder(container, str(path), request)
             on_failure.pop_all()
         frames = (Frame(convert(), time or 0.0) for convert, time in decoder.recording())
-        super().__init__(frames, decoder.length, decoder.fps, problems, container.close)
+        super().__init__(frames, decoder.length, decoder.fps, request.problems, container.close)
+        self.decoder = request.decoder
         weakref.finalize(self.frames, container.close)  # For a loop that is simply left.
         self.ahead = 4 if path.is_file() else 0  # A read from a pipe may never end.

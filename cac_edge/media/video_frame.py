@@ -11,36 +11,36 @@ import av
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 
+from cac_edge.media import yuv
 from cac_edge.media.images import check_pixels, to_8_bit
 from cac_edge.pixels import LazyFrame
-from cac_edge.scaling import halve
 from cac_edge.stages import stage
-
-PLANAR = ("yuv420p", "yuvj420p")  # What nearly every camera records.
 
 
 class VideoFrame(LazyFrame):
     """As a player shows it. Any thread may convert it, also after its container has closed."""
 
-    def __init__(self, frame: av.VideoFrame, aspect: float, name: str) -> None:
+    def __init__(
+        self, frame: av.VideoFrame, aspect: float, name: str, sample: av.VideoFrame | None = None
+    ) -> None:
+        """`sample` gives the rotation of a frame whose decoder did not know it."""
         self._width = round(frame.width * aspect)
         check_pixels(name, self._width, frame.height)
         self._turned, self._across, self._down = False, 1, 1
-        # The frame's own `side_data` would tie it into a cycle, and keep it from being freed.
-        if matrix := SideDataContainer(frame).get("DISPLAYMATRIX"):  # type: ignore[call-arg]
-            (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        if matrix := _display_matrix(frame) or (sample and _display_matrix(sample)):
+            (a, b), (c, d) = np.frombuffer(matrix, np.int32).reshape(3, 3)[:2, :2]
             self._turned = abs(b) > abs(a)
             self._across, self._down = (c, b) if self._turned else (a, d)
         sides = (self._width, frame.height) if self._turned else (frame.height, self._width)
         self.shape = (*sides, 3)
-        self._halves = {0: frame}
+        self._halves = {0: yuv.convertible(yuv.planar(frame))}
 
     def halved(self, most: int) -> np.ndarray:
         frame, times = self._halves[0], 0
-        if frame.format.name in PLANAR and frame.width == self._width:
+        if frame.format.name in yuv.HALVED and frame.width == self._width:
             while times < most and not (frame.width | frame.height) % 4:
                 times += 1
-                frame = self._halves[times] = self._halves.get(times) or _halve(frame)
+                frame = self._halves[times] = self._halves.get(times) or yuv.halved(frame)
         return self._upright(_converted(frame, "bgr24", frame.width)) if times else np.asarray(self)
 
     @stage("decode")
@@ -60,6 +60,11 @@ class VideoFrame(LazyFrame):
         return np.ascontiguousarray(image)
 
 
+def _display_matrix(frame: av.VideoFrame) -> bytes:
+    # The frame's own `side_data` would tie it into a cycle, and keep it from being freed.
+    return bytes(SideDataContainer(frame).get("DISPLAYMATRIX") or b"")  # type: ignore[call-arg]
+
+
 class _Scalers(threading.local):
     """Setting one up takes longer than a small frame does, so each thread keeps its last few."""
 
@@ -73,15 +78,3 @@ _scalers = _Scalers()
 def _converted(frame: av.VideoFrame, kind: str, width: int) -> np.ndarray:
     scaler = _scalers.of(frame.width, frame.height)
     return np.asarray(scaler.reformat(frame, width, format=kind, threads=1).to_ndarray())
-
-
-def _halve(frame: av.VideoFrame) -> av.VideoFrame:
-    half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
-    half.colorspace, half.color_range = frame.colorspace, frame.color_range
-    for plane, into in zip(frame.planes, half.planes, strict=True):
-        _values(into)[:] = halve(_values(plane))
-    return half
-
-
-def _values(plane: av.video.plane.VideoPlane) -> np.ndarray:
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]

@@ -157,3 +157,18 @@ def test_a_pipeline_keeps_its_password_to_itself(server, capfd):
     with pytest.raises(InputError, match="Failed to connect") as failure:
         open_source(address(server, "pipeline").replace("rtsp://", login))
     assert "hunter2" not in f"{traceback.format_exception(failure.value)} {capfd.readouterr()}"
+
+
+@needs_gstreamer
+@pytest.mark.parametrize("kind", ["rtsp", "rtmp"])
+def test_a_stream_takes_the_jetson_route(server, kind, monkeypatch):
+    """A software element stands in for the board's."""
+    monkeypatch.setenv("CAC_EDGE_DECODER", "hardware")
+    monkeypatch.setattr("cac_edge.media.jetson.is_jetson", lambda: True)
+    monkeypatch.setattr("cac_edge.media.jetson.ELEMENTS", "avdec_h264 max-threads=1")
+    with closing(open_source(address(server, kind))) as source:
+        frames = list(islice(source.frames, 40))
+        assert source.decoder.name == "nvv4l2decoder"
+    numbers = [number_of(frame.image) - number_of(frames[0].image) for frame in frames]
+    assert [frame.dropped for frame in frames] == [n - index for index, n in enumerate(numbers)]
+    assert source.problems == []
