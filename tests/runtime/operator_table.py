@@ -19,9 +19,9 @@ ROWS = [
     (FLOATS, "Softmax Softplus Sqrt Tanh"),
     (NUMBERS, "Abs Add DepthToSpace Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod"),
     (NUMBERS, "Mul Neg Pad Range ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu"),
-    (NUMBERS, "SpaceToDepth Sub"),
+    (NUMBERS, "ArgMax ArgMin SpaceToDepth Sub"),
     (ANY, "Concat Constant Expand Flatten Gather Identity Reshape Shape Slice Split Squeeze Tile"),
-    (ANY, "Transpose Unsqueeze Where"),
+    (ANY, "GatherElements GatherND Transpose Unsqueeze Where"),
     (ANY | {Type.UINT8}, "Cast"),
 ]
 TYPES = {operator: types for types, operators in ROWS for operator in operators.split()}
