@@ -1,10 +1,10 @@
 """The ONNX Runtime backends, on the CPU in FP32 and INT8."""
 
 import os
-import platform
 import threading
 from functools import cache, partial
 from time import monotonic
+from types import ModuleType
 
 import cv2
 import numpy as np
@@ -13,22 +13,31 @@ from cac_edge.errors import BackendError, ModelError
 from cac_edge.model_file import INT8, Model
 from cac_edge.runtime import processor
 from cac_edge.runtime.backend import Backend
+from cac_edge.runtime.offline_cores import protect_onnxruntime
 from cac_edge.stages import stage
 
 # ONNX Runtime reports to Microsoft unless it finds this set when it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
-
-onnxruntime.disable_telemetry_events()  # For an application that started it before us.
+protect_onnxruntime()
 
 MOST_SIDE_BY_SIDE_PIXELS = 1_000_000  # Larger frames keep all cores busy, and need much memory.
 CROWDED_SECONDS = 0.1  # Callers that have just left are likely to be back.
+
+
+@cache
+def import_onnxruntime() -> ModuleType:
+    """At first use, so that where it cannot start, `cac-edge doctor` can still say why."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # For an application that started it before us.
+    return onnxruntime
 
 
 class Session:
     """A graph with one output, called with its inputs by name."""
 
     def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or processor.cores()
         # Threads that spin on between runs would take cores from decoding and scaling.
@@ -53,7 +62,8 @@ class OnnxRuntimeBackend(Backend):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.description = f"ONNX Runtime {onnxruntime.__version__}, {self.precision} on the CPU"
+        version = import_onnxruntime().__version__
+        self.description = f"ONNX Runtime {version}, {self.precision} on the CPU"
         self.max_side = model.spec.cpu_tile_side
         self._callers: set[int] = set()
         self._crowded_until = 0.0
@@ -100,7 +110,7 @@ class Int8Backend(OnnxRuntimeBackend):
         super().__init__(model)
         if INT8 not in model.skeletons:
             raise BackendError(f"{model.spec.name} has no INT8 graph; `cac-edge quantise` adds one")
-        if not (processor.has_vnni() or platform.machine().lower() in ("aarch64", "arm64")):
+        if not (processor.has_vnni() or processor.is_arm()):
             raise BackendError("this CPU shows no VNNI, without which sums of INT8 overflow")
 
     def _load(self) -> None:

@@ -1,5 +1,6 @@
 """What this CPU can do. Only Linux is asked, so elsewhere it seems to have no extensions."""
 
+import platform
 import re
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import cv2
 
 CPU_INFO = Path("/proc/cpuinfo")
+CORE_LISTS = Path("/sys/devices/system/cpu")
 _one_core = False
 
 
@@ -20,6 +22,24 @@ def use_one_core() -> None:
     global _one_core
     _one_core = True
     cv2.setNumThreads(1)
+
+
+def is_arm() -> bool:
+    return platform.machine().lower() in ("aarch64", "arm64")
+
+
+def online_cores() -> str:
+    """The kernel's list, such as "0-3,6"."""
+    return _core_list("online")
+
+
+def offline_cores() -> str:
+    """The kernel's list of cores that are switched off. It is empty if every core present is on."""
+    return _core_list("offline") if _core_list("present") != online_cores() else ""
+
+
+def _core_list(name: str) -> str:
+    return (CORE_LISTS / name).read_text().strip() if (CORE_LISTS / name).exists() else ""
 
 
 def has_vnni() -> bool:

@@ -78,6 +78,8 @@ class AutoBackend(Backend):
                 self._chosen = (GPU_BACKENDS | CPU_BACKENDS)[name](self.model)
                 break
             except BackendError as error:
+                if not self._untried:
+                    raise
                 self._gpu_reasons += [f"{name}: {error}"] * (name in GPU_BACKENDS)
         if self._gpu_reasons and name in CPU_BACKENDS:
             log.warning("an NVIDIA GPU is present but unused (%s)", "; ".join(self._gpu_reasons))
