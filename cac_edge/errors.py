@@ -3,6 +3,15 @@
 import importlib
 from types import ModuleType
 
+from cac_edge import jetson
+
+# Extras that would put packages made for other GPUs on a Jetson.
+JETSON_REMEDIES = {
+    "torch": "a Jetson counts through TensorRT and needs no PyTorch; to use it anyway, install "
+    "NVIDIA's build for your JetPack",
+    "torch-tensorrt": "on a Jetson use the tensorrt backend, since this one needs another TensorRT",
+}
+
 
 class Error(Exception):
     """Base of every error that cac-edge raises on purpose."""
@@ -30,4 +39,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         remedy = f"run `pip install '.[{extra}]'` in the cac-edge checkout"
+        if jetson.jetpack():
+            remedy = JETSON_REMEDIES.get(extra, remedy)
         raise BackendError(f"{error}; {remedy}") from error

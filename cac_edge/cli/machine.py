@@ -1,10 +1,10 @@
 """The commands about this machine: build and doctor."""
 
-from cac_edge import BackendError, machine
+from cac_edge import BackendError, Counter, machine
 from cac_edge.cli.options import ModelOption
 from cac_edge.cli.terminal import printable
 from cac_edge.model_file import Model
-from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS, AutoBackend
+from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
 from cac_edge.runtime.tensorrt.backend import TensorRTBackend
 from cac_edge.runtime.tensorrt.cache import cache_folder, forget_failure
 
@@ -29,5 +29,7 @@ def doctor(model: ModelOption = "edge") -> None:
             print(f"{name:18}yes: {factory(loaded).description}")
         except BackendError as error:
             print(f"{name:18}no: {printable(error)}")
-    chosen = AutoBackend(loaded)
-    print(f"\n{'auto picks':18}{chosen.name}, in {chosen.precision}")
+    for line in machine.advice():
+        print(f"\n{'advice':18}{line}")
+    chosen = Counter(loaded)
+    print(f"\n{'auto picks':18}{chosen.backend}, in {chosen.precision}")

@@ -38,7 +38,7 @@ def connect(address: Address, request: Request) -> Iterator[Feed]:
     if not (shutil.which(LAUNCH) and shutil.which(COMMAND[0])):
         raise Lost(
             f"pipelines need Linux and {LAUNCH}; run `sudo apt install gstreamer1.0-tools "
-            "gstreamer1.0-plugins-base gstreamer1.0-plugins-good`"
+            "gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad`"
         )
     with ExitStack() as stack:
         child = _Child(address.text, request)
@@ -105,7 +105,10 @@ class _Child:
         pattern = r"^(?:ERROR|WARNING(?=: erroneous)): (.*)(?:\nAdditional debug info:\n.*\n(.*))?"
         if found := re.search(pattern, text, re.MULTILINE):
             parts = (scrub(part, self._pipeline) for part in found.groups() if part)
-            return re.sub(r"from element \S*:(\S+:)", r"\1", " ".join(parts))
+            cause = re.sub(r"from element \S*:(\S+:)", r"\1", " ".join(parts))
+            if re.search(r'no element "h26[45]parse"', cause):
+                cause += "; run `sudo apt install gstreamer1.0-plugins-bad`"
+            return cause
         if "Invalid buffer timestamp" in text:
             return (
                 "its frames have no timestamps; give the source's caps a framerate, or set "

@@ -105,6 +105,14 @@ def test_a_bad_pipeline_names_its_cause(pipeline, cause):
     assert "hunter2" not in "".join(traceback.format_exception(failure.value))
 
 
+@needs_gstreamer
+def test_a_missing_parser_names_its_package(monkeypatch, tmp_path):
+    monkeypatch.setenv("GST_PLUGIN_SYSTEM_PATH", "")
+    monkeypatch.setenv("GST_REGISTRY", str(tmp_path / "registry"))
+    with pytest.raises(InputError, match=r"gstreamer1\.0-plugins-bad"):
+        open_source("h264parse ! appsink")
+
+
 def test_missing_gstreamer_names_its_package(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"gstreamer1\.0-tools"):
