@@ -39,3 +39,14 @@ def test_the_script_installs_nothing_where_it_cannot_work(tmp_path, monkeypatch,
     refusal = subprocess.run(command, capture_output=True, text=True)
     assert (refusal.returncode, message in refusal.stderr) == (1, True)
     assert not (tmp_path / "venv").exists()
+
+
+def test_the_script_refuses_a_cuda_too_new_for_the_driver(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho '| NVIDIA-SMI 560 CUDA Version: 12.6 |'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    command = [ENGINES / "install.sh", "cuda13", tmp_path / "venv"]
+    refusal = subprocess.run(command, capture_output=True, text=True)
+    assert refusal.returncode == 1
+    assert "supports CUDA 12" in refusal.stderr
+    assert not (tmp_path / "venv").exists()
