@@ -1,51 +1,112 @@
-"""The model card's figures: each protocol of `cac-edge eval`, then blur, video and mixtures."""
+"""A model's accuracy at default settings, printed and stored. docs/labels.md has the measures."""
 
+import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import count, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from timeit import repeat
 from typing import Annotated
 
 import cv2
 import numpy as np
 import typer
+from corrections import corrected
+from result_files import ResultFile
 
 from cac_edge import Counter, Exemplars
 from cac_edge.boxes import centres
 from cac_edge.evaluation import (
+    CLOSE,
     ImageScore,
     Protocol,
     SetScore,
     count_matches,
     examples_of,
-    score_images,
+    references,
     score_result,
 )
 from cac_edge.labels import LabelledImage, read_sets
 from cac_edge.media.images import read_image
 
+Sets = dict[str, list[LabelledImage]]
+
 PROTOCOLS = {
     "three": Protocol(),
-    "one": Protocol(examples=1),
     "next": Protocol(reference="next"),
+    "absent": Protocol(reference="other"),
+    "none": Protocol(examples=0),
+    "corrected": Protocol(),
+    "one": Protocol(examples=1),
     "half": Protocol(reference_scale=0.5),
     "double": Protocol(reference_scale=2),
-    "none": Protocol(examples=0),
-    "absent": Protocol(reference="other"),
+    "blur": Protocol(),
 }
+MEASURES = (*PROTOCOLS, "video", "mixed", "time")
+GROUPS = ("eval", "tuning", "held-out")
+SHOWN = ("mae", "nae", "capped", "within10", "zeros", "f1", "iou")
 MIXED_SUBJECTS = "fsc147_blurred"  # Its next image shows something else.
+SAME_SUBJECT = {"aquarium", "fish_reef"}  # Neither is absent from the other.
+FAR_OFF = 0.5  # A count that is off by more should carry a warning.
 PETS_BOXES = [(500, 157, 530, 233), (253, 219, 283, 308), (639, 240, 685, 322)]  # Model-labelled.
 BLUR_SIZES = 0.4
 MIXTURES = 50
 
 
-def blurred(counter: Counter, images: list[LabelledImage]) -> Iterator[ImageScore]:
-    """Sharp examples, on the image smeared sideways by a part of the objects' size."""
-    for image in images:
-        frame = read_image(image.path)
-        exemplars = examples_of(image, frame)
-        smeared = cv2.blur(frame, (int(BLUR_SIZES * exemplars.size) | 1, 1))
-        yield score_result(image, counter.count(smeared, exemplars))
+def read_group(data: Path, group: str) -> Sets:
+    if group == "eval":
+        return read_sets(data / "eval")
+    folders = sorted(path for path in (data / "eval-more").iterdir() if path.is_dir())
+    half = folders[1::2] if group == "held-out" else folders[::2]
+    return {name: images for folder in half for name, images in read_sets(folder).items()}
+
+
+def score_set(
+    counter: Counter, measure: str, sets: Sets, name: str, most: int | None
+) -> Iterator[tuple[ImageScore, bool]]:
+    """Each image's score, and whether its result had a warning."""
+    images, protocol = sets[name], PROTOCOLS[measure]
+    others = [sets[other] for other in sets if other != name and {name, other} != SAME_SUBJECT]
+    pairs = list(zip(images, references(images, protocol.reference, others), strict=True))
+    taken = min(most or len(pairs), len(pairs))
+    for image, reference in (pairs[place * len(pairs) // taken] for place in range(taken)):
+        frame, exemplars = read_image(image.path), None
+        if protocol.examples:
+            shown = frame if reference is image else read_image(reference.path)
+            exemplars = examples_of(reference, shown, protocol)
+        if measure == "blur":
+            frame = cv2.blur(frame, (int(BLUR_SIZES * exemplars.size) | 1, 1))
+        if measure == "corrected":
+            result = corrected(counter, frame, exemplars, image.points)
+        else:
+            result = counter.count(frame, exemplars)
+        yield score_result(image, result), bool(result.warnings)
+
+
+def score_group(counter: Counter, measure: str, sets: Sets, most: int | None) -> dict:
+    scores, warned = {}, {"far_off": [], "within10": []}
+    for name in (name for name in sets if (measure, name) != ("next", MIXED_SUBJECTS)):
+        images = list(score_set(counter, measure, sets, name, most))
+        scores[name] = SetScore.of([score for score, _ in images])
+        warned["far_off"] += [warning for score, warning in images if score.error > FAR_OFF]
+        warned["within10"] += [warning for score, warning in images if score.error <= CLOSE]
+        show(name, asdict(scores[name]), measure)
+    mean = asdict(SetScore.mean(list(scores.values())))
+    show("mean", mean, measure)
+    figures = {"mean": mean, "sets": {name: asdict(score) for name, score in scores.items()}}
+    warnings = {kind: {"photos": len(each), "warned": sum(each)} for kind, each in warned.items()}
+    return {"most_images_per_set": most, **figures, "warnings": warnings}
+
+
+def warning_rates(group: dict) -> dict[str, float | None]:
+    """The share of photos with a warning, with own and next examples pooled."""
+    rates = {}
+    for kind in ("far_off", "within10"):
+        parts = [group[measure]["warnings"][kind] for measure in ("three", "next")]
+        photos, warned = (sum(part[key] for part in parts) for key in ("photos", "warned"))
+        rates[kind] = warned / photos if photos else None
+    return rates
 
 
 def pedestrians(counter: Counter, folder: Path) -> Iterator[ImageScore]:
@@ -76,42 +137,65 @@ def mixtures(counter: Counter, material: Path) -> Iterator[ImageScore]:
             yield ImageScore(str(seed), len(true), len(found), matched, len(found))
 
 
-def show(title: str, scores: dict[str, SetScore], figures: tuple[str, ...]) -> None:
-    if len(scores) > 1:
-        scores = scores | {"mean": SetScore.mean(list(scores.values()))}
-    print(f"\n{title:16}", *(f"{figure:>7}" for figure in figures))
-    for name, score in scores.items():
-        values = (getattr(score, figure) for figure in figures)
-        print(f"{name:16}", *("      -" if v is None else f"{v:7.3f}" for v in values), flush=True)
+def time_over_yolo(counter: Counter) -> dict[str, float]:
+    """A 1080p photo of 48 px objects with its own examples, against YOLO26n's network alone."""
+    import peers
+    from scenes import SIZES, scene
+
+    from cac_edge.runtime.onnx_cpu import Session
+
+    with TemporaryDirectory() as folder:
+        yolo = Session(peers.export_yolo(Path(folder)).read_bytes())
+    given, pixels = scene(SIZES["1080p"], 48), np.zeros((1, 3, *peers.YOLO_SIDES), np.float32)
+    # Each photo is new to the counter, so that nothing that it remembers can help.
+    photos = [cv2.add(given.reference, (level,) * 4) for level in range(5)]
+    ours = min(repeat(lambda: counter.count(photos.pop(), boxes=given.boxes), number=1, repeat=5))
+    theirs = min(repeat(lambda: yolo(images=pixels), number=1, repeat=30))
+    return {"seconds": ours, "yolo_seconds": theirs, "ratio": ours / theirs}
+
+
+def columns(measure: str) -> tuple[str, ...]:
+    return ("ratio",) if measure == "absent" else SHOWN
+
+
+def show(name: str, figures: dict, measure: str) -> None:
+    values = (figures[column] for column in columns(measure))
+    print(f"{name:20}", *(f"{'-':>8}" if v is None else f"{v:8.3f}" for v in values), flush=True)
 
 
 def main(
-    data: Annotated[Path, typer.Argument(help="Holds eval/, train/ and video/pets09-s2l1/.")],
+    data: Annotated[Path, typer.Argument(help="Holds eval/, eval-more/, train/ and video/.")],
     model: str = "edge",
     backend: str = "auto",
-    only: Annotated[list[str] | None, typer.Option(help="A table's title. Repeat it.")] = None,
+    only: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(MEASURES)}.")] = None,
+    group: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(GROUPS)}.")] = None,
+    most: Annotated[int | None, typer.Option(min=1, help="Images of each set.")] = None,
+    out: Annotated[Path | None, typer.Option(help="In place of the file in results/.")] = None,
 ) -> None:
-    sets, usual = read_sets(data / "eval"), ("mae", "nae", "f1", "iou")
-    wanted = only or [*PROTOCOLS, "blur", "video", "mixed"]
+    wanted = only or MEASURES
+    if unknown := ({*wanted} - {*MEASURES}) | ({*(group or ())} - {*GROUPS}):
+        raise typer.BadParameter(f"unknown measure or group: {', '.join(sorted(unknown))}")
     with Counter(model, backend) as counter:
-        for title in (title for title in wanted if title in PROTOCOLS):
-            scores = {}
-            for name, images in sets.items():
-                if (title, name) != ("next", MIXED_SUBJECTS):
-                    others = [each for each in sets.values() if each is not images]
-                    scoring = score_images(counter, images, None, None, PROTOCOLS[title], others)
-                    scores[name] = SetScore.of(list(scoring))
-            show(title, scores, ("ratio",) if title == "absent" else usual)
-        if "blur" in wanted:
-            show(
-                "blur", {n: SetScore.of(list(blurred(counter, s))) for n, s in sets.items()}, usual
-            )
-        if "video" in wanted:
-            frames = pedestrians(counter, data / "video/pets09-s2l1")
-            show("video", {"pets09-s2l1": SetScore.of(list(frames))}, usual)
-        if "mixed" in wanted:
-            targets = islice(mixtures(counter, data / "train"), 2 * MIXTURES)
-            show("mixed", {"two targets": SetScore.of(list(targets))}, usual)
+        file = ResultFile("accuracy", model, counter, out)
+        for name in group or GROUPS:
+            sets = read_group(data, name)
+            for measure in (measure for measure in wanted if measure in PROTOCOLS):
+                print(f"\n{f'{name}: {measure}':20}", *(f"{c:>8}" for c in columns(measure)))
+                stored = file.add(name, measure, score_group(counter, measure, sets, most))
+                if measure in ("three", "next") and {"three", "next"} <= {*stored}:
+                    print("with a warning:", json.dumps(warning_rates(stored)))
+                    file.add(name, "warned", warning_rates(stored))
+        frames = pedestrians(counter, data / "video/pets09-s2l1")
+        targets = islice(mixtures(counter, data / "train"), 2 * MIXTURES)
+        others = {
+            "video": lambda: asdict(SetScore.of(list(frames))),
+            "mixed": lambda: asdict(SetScore.of(list(targets))),
+            "time": lambda: time_over_yolo(counter),
+        }
+        for measure in (measure for measure in wanted if measure in others):
+            figures = others[measure]()
+            print(f"\n{measure}:", *(f"{k} {v:.3f}" for k, v in figures.items() if v is not None))
+            file.add("other", measure, figures)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from cac_edge.result import Result
 from cac_edge.scaling import resize
 
 Reference = Literal["own", "next", "other"]
+CLOSE = 0.1  # A count that is off by this share at most is "within 10%".
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class ImageScore:
     found: int  # Points, which are not the count when that is an integral.
     iou: float | None = None  # Unknown without labelled boxes, or with nothing found.
 
+    @property
+    def error(self) -> float:
+        """The count's absolute error over the true count, or over one if there are no objects."""
+        return abs(self.counted - self.true) / max(self.true, 1)
+
 
 @dataclass(frozen=True)
 class SetScore:
@@ -56,21 +62,27 @@ class SetScore:
     precision: float
     recall: float
     ratio: float  # Counted objects over labelled ones.
+    capped: float  # The NAE, with each image's error at most 1.
+    within10: float  # The share of images whose count is within 10%.
+    zeros: float  # The share of the images with objects that counted none.
     iou: float | None
 
     @classmethod
     def of(cls, scores: Sequence[ImageScore]) -> "SetScore":
         true, counted, matched, found = np.array([astuple(score)[1:5] for score in scores]).T
-        errors = np.abs(counted - true)
+        errors, relative = np.abs(counted - true), np.array([score.error for score in scores])
         return cls(
             images=len(scores),
             mae=float(errors.mean()),
-            nae=float((errors / np.maximum(true, 1)).mean()),
+            nae=float(relative.mean()),
             f1=_mean_share(2 * matched, found + true),
             rmse=float(np.sqrt((errors**2).mean())),
             precision=_mean_share(matched, found),
             recall=_mean_share(matched, true),
             ratio=float((counted / np.maximum(true, 1)).mean()),
+            capped=float(relative.clip(max=1).mean()),
+            within10=float((relative <= CLOSE).mean()),
+            zeros=float((counted[true > 0] == 0).sum() / max((true > 0).sum(), 1)),
             iou=_known_mean([score.iou for score in scores]),
         )
 
@@ -100,8 +112,8 @@ def score_images(
     other_sets: Sequence[Sequence[LabelledImage]] = (),
 ) -> Iterator[ImageScore]:
     asks = counter.finds_points and protocol.examples
-    references = _references(images, protocol.reference, other_sets) if asks else []
-    for image, reference in zip_longest(images, references):
+    lenders = references(images, protocol.reference, other_sets) if asks else []
+    for image, reference in zip_longest(images, lenders):
         frame, exemplars = read_image(image.path), None
         if reference:
             shown = frame if reference is image else read_image(reference.path)
@@ -111,10 +123,10 @@ def score_images(
         )
 
 
-def _references(
+def references(
     images: Sequence[LabelledImage], rule: Reference, other_sets: Sequence[Sequence[LabelledImage]]
 ) -> list[LabelledImage]:
-    """An image with no objects, and so no examples, passes its turn to the next that has some."""
+    """For each image, the one that gives its examples. One with no objects passes its turn on."""
     lenders = [index for index, image in enumerate(images) if len(image.examples)]
     if rule == "other":
         others = [usable for each in other_sets if (usable := [i for i in each if len(i.examples)])]

@@ -38,6 +38,14 @@ def test_figures_are_means_over_images():
     assert (score.rmse**2, score.precision, score.recall) == pytest.approx((12.5, 7 / 12, 0.75))
 
 
+def test_capped_error_and_shares():
+    counts = [(10, 11), (10, 50), (10, 0), (0, 0)]
+    score = SetScore.of([ImageScore("a", true, counted, 0, counted) for true, counted in counts])
+    assert score.capped == pytest.approx((0.1 + 1 + 1 + 0) / 4)
+    assert score.within10 == 0.5
+    assert score.zeros == pytest.approx(1 / 3)
+
+
 def test_a_labelled_example_may_run_over_the_border(counter, belt, photo):
     examples = np.vstack([belt.examples()[:2], [[610, 100, 654, 144]]])
     (score,) = score_images(counter, [LabelledImage(photo, belt[0].washers, examples, None)])
@@ -81,6 +89,15 @@ def figures(run, folder, *options):
 def test_each_protocol_finds_the_washers(run, two_sets, option):
     mean = figures(run, two_sets, option)
     assert (mean["f1"] > 0.9, mean["iou"] > 0.7) == (True, True)
+
+
+def test_the_table_and_the_report_have_the_capped_error_and_the_shares(run, two_sets):
+    _, table, _ = run("eval", two_sets, "--set=washers")
+    assert table.split()[4:7] == ["capped", "within10", "zeros"]
+    mean = figures(run, two_sets)
+    assert mean["capped"] == mean["nae"]
+    assert mean["within10"] == 1
+    assert mean["zeros"] == 0
 
 
 def test_examples_from_another_set_count_nothing(run, two_sets):

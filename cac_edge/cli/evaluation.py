@@ -29,6 +29,9 @@ POINT_FIGURES = ("f1", "precision", "recall")
 COLUMNS = {
     "MAE": ".1f",
     "NAE": ".3f",
+    "capped": ".3f",
+    "within10": ".0%",
+    "zeros": ".0%",
     "F1": ".3f",
     "RMSE": ".1f",
     "precision": ".3f",
