@@ -1,6 +1,7 @@
 """Boxes are rows of (x1, y1, x2, y2) in pixels, with (0, 0) at the image's top left corner."""
 
 import re
+from collections.abc import Sized
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from cac_edge.errors import InputError
 
 # Drawing tools and label files overshoot the border. Less than this share shows too little.
 LEAST_SHARE_INSIDE = 0.5
+SAME_OBJECT_IOU = 0.6
 
 
 def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
@@ -37,9 +39,33 @@ def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
         }
     for fault, found in faults.items():
         if found.any():
-            box = ", ".join(f"{value:g}" for value in array[found.any(axis=1)][0])
-            raise InputError(f"the box ({box}) {fault}")
+            raise InputError(f"the box {written(array[found.any(axis=1)][0])} {fault}")
     return inside
+
+
+def check_negatives(
+    negatives: ArrayLike | None, examples: np.ndarray, width: int, height: int
+) -> np.ndarray:
+    """As `check_boxes`, but there may be none, and none may lie on an example."""
+    if negatives is None or (isinstance(negatives, Sized) and not len(negatives)):
+        return np.zeros((0, 4))
+    checked = check_boxes(negatives, width, height)
+    for box in checked:
+        if (overlaps(box, examples) > SAME_OBJECT_IOU).any():
+            raise InputError(f"the box {written(box)} is both an example and a negative")
+    return checked
+
+
+def overlaps(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The intersection over union of one box with each of several."""
+    shared = (np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])).clip(0)
+    both = (box[2:] - box[:2]).prod() + (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    return np.asarray(shared.prod(axis=1) / (both - shared.prod(axis=1)))
+
+
+def written(numbers: np.ndarray) -> str:
+    """A box or a point, for a message."""
+    return f"({', '.join(f'{value:g}' for value in numbers)})"
 
 
 def mean_size(boxes: np.ndarray) -> float:

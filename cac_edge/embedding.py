@@ -82,7 +82,7 @@ class Embedder:
         return np.array([self._embed(crop=crop, box=box) for crop, box in smeared])
 
     def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
-        spec, sizes = self.spec, exemplars.sizes_by_origin
+        spec, sizes = self.spec, exemplars.usual_sizes
         return [_centred(e, spec.object_size / sizes[e.origin], spec) for e in exemplars.examples]
 
 

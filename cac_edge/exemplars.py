@@ -2,14 +2,16 @@
 
 import logging
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cac_edge.archive import Format
-from cac_edge.boxes import check_boxes, mean_size
+from cac_edge.boxes import check_boxes, check_negatives, mean_size
 from cac_edge.errors import InputError
 from cac_edge.files import PathLike, replacing
 from cac_edge.media.images import ImageLike, as_frame
@@ -18,7 +20,8 @@ from cac_edge.scaling import resize
 
 log = logging.getLogger(__name__)
 
-FORMAT = Format("cac-edge exemplars", 2, InputError)
+FORMAT = Format("cac-edge exemplars", 3, InputError)
+CROP_FOLDERS = {"examples": "crops", "negatives": "negatives"}  # In the file, by header entry.
 DEFAULT_NAME = "object"
 MAX_EXAMPLES = 256
 MOST_SIZE_RATIO = 4  # One scale serves objects from half to twice the usual size.
@@ -33,6 +36,13 @@ class Example(NamedTuple):
     box: np.ndarray  # In the crop's pixels.
     scale: float  # Crop pixels per pixel of the image that it was cut from.
     origin: int = 0  # That image's fingerprint. Format 1 lacks it.
+    place: np.ndarray | None = None  # The box in that image's pixels. Formats 1 and 2 lack it.
+    corrected: bool = False  # Whether `Counter.correct` made it.
+
+    @property
+    def size(self) -> float:
+        """sqrt(width x height), in pixels of the image that it was cut from."""
+        return mean_size(self.box[None] / self.scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,36 +51,55 @@ class Exemplars:
 
     examples: tuple[Example, ...] = field(repr=False)
     name: str = DEFAULT_NAME
+    negatives: tuple[Example, ...] = field(default=(), repr=False)
+    """Things that must not be counted."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
             raise InputError(f"a target's name must be printable text, not {self.name!r}")
-        _check_number(len(self))
+        _check_number(len(self.drawn), len(self.negatives))
+        if len(self) > MAX_EXAMPLES:
+            raise InputError(f"a target takes {MAX_EXAMPLES} examples and added objects at most")
 
     @classmethod
-    def cut(cls, image: ImageLike, boxes: ArrayLike, name: str = DEFAULT_NAME) -> "Exemplars":
+    def cut(
+        cls,
+        image: ImageLike,
+        boxes: ArrayLike,
+        name: str = DEFAULT_NAME,
+        negatives: ArrayLike | None = None,
+    ) -> "Exemplars":
         frame = as_frame(image)
-        checked = check_boxes(boxes, frame.shape[1], frame.shape[0])
-        _check_number(len(checked))
-        size, origin = mean_size(checked), fingerprint(frame)
-        return cls(tuple(_cut(frame, box, size, origin) for box in checked), name)
+        wanted = check_boxes(boxes, frame.shape[1], frame.shape[0])
+        unwanted = check_negatives(negatives, wanted, frame.shape[1], frame.shape[0])
+        _check_number(len(wanted), len(unwanted))
+        cut = partial(cut_example, frame, size=mean_size(wanted), origin=fingerprint(frame))
+        return cls(tuple(map(cut, wanted)), name, tuple(map(cut, unwanted)))
+
+    @property
+    def drawn(self) -> tuple[Example, ...]:
+        """The examples that no correction added. They alone set the scale."""
+        return tuple(example for example in self.examples if not example.corrected)
 
     @property
     def size(self) -> float:
-        """The mean sqrt(width x height) of the examples, in pixels of their images."""
-        return mean_size(np.array([example.box / example.scale for example in self.examples]))
+        """The mean sqrt(width x height) of the drawn examples, in pixels of their images."""
+        return _mean_size(self.drawn)
 
     @property
     def sizes_by_origin(self) -> dict[int, float]:
         """The same for each image apart, since they may have been taken from other heights."""
-        boxes: dict[int, list[np.ndarray]] = {}
-        for example in self.examples:
-            boxes.setdefault(example.origin, []).append(example.box / example.scale)
-        return {origin: mean_size(np.array(each)) for origin, each in boxes.items()}
+        return _sizes_by_origin(self.drawn)
+
+    @property
+    def usual_sizes(self) -> dict[int, float]:
+        """`sizes_by_origin`, and the best guess for images with only corrections or negatives."""
+        guesses = _sizes_by_origin(self.negatives) | _sizes_by_origin(self.examples)
+        return guesses | self.sizes_by_origin
 
     def warn_of_disagreement(self) -> None:
         usual = self.sizes_by_origin
-        sizes = [mean_size(e.box[None] / e.scale) / usual[e.origin] for e in self.examples]
+        sizes = [example.size / usual[example.origin] for example in self.drawn]
         if (ratio := max(sizes) / min(sizes)) > MOST_SIZE_RATIO:
             log.warning(
                 "one example of %r is %.0f times as large as another, so objects may be missed; "
@@ -91,34 +120,30 @@ class Exemplars:
                 f"cannot join the targets {self.name!r} and {other.name!r}; give them one name, "
                 "or pass them as a list to count each"
             )
-        return Exemplars(self.examples + other.examples, name)
+        return Exemplars(self.examples + other.examples, name, self.negatives + other.negatives)
 
     def save(self, path: PathLike) -> None:
         with replacing(path) as draft:
             draft.write_bytes(bytes(self))
 
     def __bytes__(self) -> bytes:
-        places = [
-            {"box": each.box.tolist(), "scale": each.scale, "origin": each.origin}
-            for each in self.examples
-        ]
-        crops = {f"crops/{index}": example.crop for index, example in enumerate(self.examples)}
-        return FORMAT.pack({"name": self.name, "examples": places}, crops)
+        header: dict[str, Any] = {"name": self.name}
+        crops = {}
+        for kind, folder in CROP_FOLDERS.items():
+            header[kind] = [_entry(each) for each in getattr(self, kind)]
+            crops |= {f"{folder}/{n}": each.crop for n, each in enumerate(getattr(self, kind))}
+        return FORMAT.pack(header, crops)
 
     @classmethod
     def load(cls, path: PathLike, content: bytes | None = None) -> "Exemplars":
         """From a file, or from `content` that `bytes(exemplars)` gave and `path` only names."""
         with FORMAT.read(path, content) as (header, arrays):
-            examples = []
-            for index, place in enumerate(header["examples"]):
-                crop, box = as_frame(arrays[f"crops/{index}"]), np.array(place["box"], float)
-                left, top, right, bottom = box
-                height, width = crop.shape[:2]
-                inside = 0 <= left < right <= width + 1 and 0 <= top < bottom <= height + 1
-                if not (inside and 1e-4 < place["scale"] <= 1):
-                    raise ValueError(f"example {index} has an impossible box or scale")
-                examples.append(Example(crop, box, place["scale"], int(place.get("origin", 0))))
-            return cls(tuple(examples), header["name"])
+            header = {"negatives": [], **header}
+            examples, negatives = (
+                tuple(_stored(each, arrays[f"{folder}/{n}"]) for n, each in enumerate(header[kind]))
+                for kind, folder in CROP_FOLDERS.items()
+            )
+            return cls(examples, header["name"], negatives)
 
 
 def fingerprint(frame: Pixels) -> int:
@@ -126,15 +151,56 @@ def fingerprint(frame: Pixels) -> int:
     return zlib.crc32(np.asarray(frame[:: len(frame) // 32 + 1]).tobytes(), len(frame))
 
 
-def _check_number(count: int) -> None:
+def _mean_size(examples: Sequence[Example]) -> float:
+    return mean_size(np.array([example.box / example.scale for example in examples]))
+
+
+def _sizes_by_origin(examples: Sequence[Example]) -> dict[int, float]:
+    groups: dict[int, list[Example]] = {}
+    for example in examples:
+        groups.setdefault(example.origin, []).append(example)
+    return {origin: _mean_size(group) for origin, group in groups.items()}
+
+
+def _check_number(count: int, negatives: int) -> None:
     if not 1 <= count <= MAX_EXAMPLES:
         raise InputError(f"a target takes 1 to {MAX_EXAMPLES} examples, not {count}; 3 is typical")
+    if negatives > MAX_EXAMPLES:
+        raise InputError(f"a target takes {MAX_EXAMPLES} negatives and removed objects at most")
 
 
-def _cut(frame: np.ndarray, box: np.ndarray, size: float, origin: int) -> Example:
+def cut_example(frame: np.ndarray, box: np.ndarray, size: float, origin: int) -> Example:
+    """The box with its surroundings, in a frame whose objects are usually `size` pixels across."""
     centre, reach = (box[:2] + box[2:]) / 2, CONTEXT_SIZES * size
     left, top = np.floor(np.minimum(centre - reach, box[:2]).clip(0)).astype(int)
     right, bottom = np.ceil(np.maximum(centre + reach, box[2:])).astype(int)
     scale = min(KEPT_OBJECT_PX / size, 1.0)
     crop, factors = resize(frame[top:bottom, left:right], scale)
-    return Example(crop.copy(), (box - [left, top] * 2) * np.tile(factors, 2), scale, origin)
+    inner = (box - [left, top] * 2) * np.tile(factors, 2)
+    return Example(crop.copy(), inner, scale, origin, box)
+
+
+def _entry(example: Example) -> dict[str, Any]:
+    """What a file's header says about an example."""
+    return {
+        "box": example.box.tolist(),
+        "scale": example.scale,
+        "origin": example.origin,
+        "place": None if example.place is None else example.place.tolist(),
+        "corrected": example.corrected,
+    }
+
+
+def _stored(entry: dict[str, Any], crop: np.ndarray) -> Example:
+    crop, box = as_frame(crop), np.array(entry["box"], float)
+    left, top, right, bottom = box
+    height, width = crop.shape[:2]
+    inside = 0 <= left < right <= width + 1 and 0 <= top < bottom <= height + 1
+    if not (inside and 1e-4 < entry["scale"] <= 1):
+        raise ValueError("an example has an impossible box or scale")
+    place, corrected = entry.get("place"), bool(entry.get("corrected"))
+    if place is not None or corrected:
+        left, top, right, bottom = place = np.array(place, float)
+        if not (0 <= left < right < np.inf and 0 <= top < bottom < np.inf):
+            raise ValueError("an example has an impossible place")
+    return Example(crop, box, entry["scale"], int(entry.get("origin", 0)), place, corrected)

@@ -23,6 +23,8 @@ class Result:
     """(height, width) scores from 0 to 1, when asked for."""
     has_points: bool = field(default=True, repr=False)
     """False from a model that gives only a count."""
+    warnings: tuple[str, ...] = ()
+    """Sentences that say why this count is in doubt, and what to do. Usually there are none."""
 
     @classmethod
     def empty(

@@ -126,7 +126,8 @@ class Stream:
         result = self._count(image, Moment(time, ratio, self.tally.magnification), early)
         if result.has_points:
             return self.tally.update(image, result, time)
-        return Tick(0, time, image, result, result.labels, result, result.labels, {})
+        ids = result.labels
+        return Tick(0, time, image, result, ids, result, ids, {}, warnings=result.warnings)
 
 
 def _planned(

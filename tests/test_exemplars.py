@@ -58,8 +58,25 @@ def test_any_box_survives_the_file(tmp_path_factory, left, top, width, height):
     assert Exemplars.load(path).size == pytest.approx(size, rel=0.02)
 
 
-def test_a_file_stored_in_version_1_still_counts(counter, belt):
-    stored = Exemplars.load(Path(__file__).parent / "stored/washer-v1.cac")
+def test_negatives_and_corrections_are_stored_and_leave_the_scale_alone(belt, washers):
+    other = Exemplars.cut(belt[3].image, [(10, 20, 110, 120)], negatives=[(200, 30, 210, 40)])
+    added = other.examples[0]._replace(corrected=True)
+    whole = Exemplars((*washers.examples, added), "washers", other.negatives)
+    loaded = Exemplars.load("w.cac", bytes(whole))
+    assert [each.corrected for each in loaded.examples] == [False, False, False, True]
+    assert loaded.examples[3].place.tolist() == [10, 20, 110, 120]
+    assert loaded.negatives[0].place.tolist() == [200, 30, 210, 40]
+    np.testing.assert_array_equal(loaded.negatives[0].crop, other.negatives[0].crop)
+    assert loaded.size == washers.size
+    assert loaded.sizes_by_origin == washers.sizes_by_origin
+    assert len((washers + loaded).negatives) == 1
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_stored_in_an_older_version_still_counts(counter, belt, version):
+    stored = Exemplars.load(Path(__file__).parent / f"stored/washer-v{version}.cac")
+    assert stored.negatives == ()
+    assert stored.examples[0].place is None
     assert (stored.name, len(stored), stored.size) == ("washer", 1, 22)
     half = cv2.resize(belt[0].image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     assert counter.count(half, stored).count == pytest.approx(len(belt[0].washers), abs=1)

@@ -164,6 +164,7 @@ class Tally:
             self._figures(rows, self._census.totals, shown, steady),
             registered=self._census.camera.registered,
             regions=regions,
+            warnings=result.warnings,
         )
 
     def _rows(self, census: Census, result: Result, factors: np.ndarray) -> Table:
@@ -204,6 +205,7 @@ class Tally:
             np.ascontiguousarray(np.concatenate(corners).T, np.float32),
             labels,
             like.heatmap,
+            warnings=like.warnings,
         )
         if like.count != len(like.points):  # An integral has no objects to steady.
             result = replace(result, counts=like.counts)

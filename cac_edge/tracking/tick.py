@@ -62,6 +62,8 @@ class Tick:
     """Seconds from a live frame's arrival until it had been counted."""
     carried: bool = False
     """True if the network did not see this frame, and `result` was moved on from an earlier one."""
+    warnings: tuple[str, ...] = ()
+    """Sentences that say why the figures are in doubt, beginning with those of `result`."""
 
     @property
     def frame(self) -> np.ndarray:
