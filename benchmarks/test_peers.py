@@ -23,11 +23,8 @@ def yolo(yolo_graph, backend):
     return peers.yolo_prediction(yolo_graph, backend)
 
 
-@pytest.mark.parametrize("case", ["72px", "72px, doubted", "48px", "24px"])
-def test_count_against_yolo(side_by_side, figure, monkeypatch, yolo, backend, case):
-    """Objects that are less than sure get a second look, to check that the target is present."""
-    if "doubted" in case:
-        monkeypatch.setattr("cac_edge.presence.BEYOND_DOUBT", 1)
+@pytest.mark.parametrize("case", ["72px", "48px", "24px"])
+def test_count_against_yolo(side_by_side, figure, yolo, backend, case):
     given = scene(SIZES["1080p"], int(case[:2]))
     count = partial(Counter(backend=backend).count, given.frame, given.washers)
     assert count().count > 50

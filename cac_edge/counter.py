@@ -169,7 +169,7 @@ class Counter:
             given = exemplars is not None or boxes is not None
             self._check_asked(given, settings.threshold, settings.method)
             return WholeFrameCounter(self._backend, self._embedder, refresh, settings.heatmap)
-        detector = partial(Detector, self._backend, self._embedder, settings=settings)
+        detector = partial(Detector, self._backend, settings=settings)
         if exemplars is not None:
             return detector(self._targets(_listed(exemplars, boxes)))
 
@@ -193,7 +193,6 @@ class Counter:
             for exemplars in wanted:
                 if exemplars not in self._embedded:
                     self._embedded[exemplars] = self._embedder(exemplars)
-                    exemplars.warn_of_disagreement()
             return [self._embedded[exemplars] for exemplars in wanted]
 
 

@@ -1,49 +1,24 @@
-"""From frames and targets to results."""
+"""From frames and targets to results, with a model that counts in one pass."""
 
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
-from numbers import Real
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from cac_edge import zoom
-from cac_edge.embedding import Embedder, Target
-from cac_edge.errors import InputError
+from cac_edge.decoding import Decoder, Settings
+from cac_edge.embedding import Target
 from cac_edge.exemplars import DEFAULT_NAME, fingerprint
 from cac_edge.looking import Query, Sighting, look, window
-from cac_edge.model_file import Method
-from cac_edge.peaks import Peaks, distinct
 from cac_edge.pixels import Pixels
-from cac_edge.presence import is_present
 from cac_edge.result import Result
-from cac_edge.runtime.backend import Backend, Channel
+from cac_edge.runtime.backend import Backend
 from cac_edge.scaling import MAX_SCALED_PIXELS
-from cac_edge.stages import stage
 
 SEARCH_SIZES = 48  # A search looks at a window with the area of a square this many objects across.
 LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
-
-
-def check_threshold(threshold: float | None) -> float | None:
-    if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold < 1):
-        raise InputError(f"threshold must be above 0 and below 1, not {threshold!r}")
-    return threshold
-
-
-@dataclass(frozen=True)
-class Settings:
-    threshold: float | None = None
-    method: Method | None = None
-    heatmap: bool = False
-
-    def __post_init__(self) -> None:
-        check_threshold(self.threshold)
-        if self.method not in (None, *get_args(Method)):
-            raise InputError(f"method must be 'peaks' or 'integral', not {self.method!r}")
 
 
 class Foresight(NamedTuple):
@@ -56,20 +31,10 @@ class Foresight(NamedTuple):
 class Detector:
     """Counts in one photo, or in the frames of one scene, where it remembers the objects' sizes."""
 
-    def __init__(
-        self, backend: Backend, embedder: Embedder, targets: Sequence[Target], settings: Settings
-    ) -> None:
-        if settings.method == "integral" and len(targets) > 1:
-            raise InputError(
-                "method='integral' cannot share objects out; give it one target at a time"
-            )
-        self._backend, self._targets, self._heatmap = backend, targets, settings.heatmap
-        self._embedder = embedder
-        about_points = len(targets) > 1 or settings.threshold is not None
-        self._method = settings.method or ("peaks" if about_points else backend.spec.method)
-        self._threshold = settings.threshold or backend.spec.threshold
-        self._floor = min(self._threshold, zoom.FAINT)
-        self._needs_maps = self._heatmap or self._method == "integral"
+    def __init__(self, backend: Backend, targets: Sequence[Target], settings: Settings) -> None:
+        self._backend, self._targets = backend, targets
+        self._decode = Decoder(backend.spec, targets, settings)
+        self._floor, self._needs_maps = min(self._decode.floor, zoom.FAINT), self._decode.needs_maps
         self._zooms: list[zoom.Zoom] = []
         self._scene: tuple[int, ...] = ()
         self._last: tuple[tuple[int, ...], list[Query]] = (), []
@@ -101,18 +66,13 @@ class Detector:
         else:
             sightings = self._look(frame, queries)
         if not self._backend.spec.measures:
-            return self._result(frame, sightings, [True] * len(pairs))
-        present = []
-        for index, (target, held) in enumerate(pairs):
+            return self._decode(frame, sightings)
+        for index, held in enumerate(self._zooms):
             if held.wants_search(time):
                 octaves, sightings[index] = self._search(frame, queries[index], sightings[index])
                 held.searched(octaves, time)
-            peaks = sightings[index].peaks
-            there = held.found or is_present(self._embedder, target, frame, peaks, self._threshold)
-            if there:
-                held.follow(sightings[index], moment)
-            present.append(there)
-        return self._result(frame, sightings, present)
+            held.follow(sightings[index], moment)
+        return self._decode(frame, sightings)
 
     def _look(self, frame: Pixels, queries: list[Query]) -> list[Sighting]:
         return look(self._backend, frame, queries, self._floor, self._needs_maps)
@@ -137,41 +97,6 @@ class Detector:
         least = np.clip(math.log2(max(smallest, LEAST_SIZE) / query.size), -zoom.SEARCH_REACH, 0)
         octaves = zoom.search(first, lambda octaves: look_at(part, octaves), float(least))
         return octaves, look_at(frame, octaves)
-
-    @stage("peaks")
-    def _result(self, frame: Pixels, sightings: list[Sighting], present: list[bool]) -> Result:
-        spec, size = self._backend.spec, frame.shape[1::-1]
-        found = [
-            each.peaks.subset((each.peaks.scores > self._threshold) & there)
-            for each, there in zip(sightings, present, strict=True)
-        ]
-        peaks = Peaks(*map(np.concatenate, zip(*found, strict=True)))
-        keep = distinct(peaks, spec.merge_distance)
-        labels = np.repeat(np.arange(len(found)), [len(each.scores) for each in found])[keep]
-        points, halves = peaks.points[keep].clip(0, np.subtract(size, 0.5)), peaks.sides[keep] / 2
-        boxes = np.hstack([points - halves, points + halves]).clip(0, size * 2)
-        counts = np.bincount(labels, minlength=len(found)).tolist()
-        if self._method == "integral" and present[0]:
-            density = sightings[0].maps[Channel.DENSITY]
-            counts = [round(spec.density_gain * density.sum(dtype=np.float64))]
-        return Result(
-            counts={each.name: count for each, count in zip(self._targets, counts, strict=True)},
-            points=points.astype(np.float32),
-            scores=peaks.scores[keep],
-            boxes=boxes.astype(np.float32),
-            labels=labels,
-            heatmap=self._heat(frame, sightings) if self._heatmap else None,
-        )
-
-    def _heat(self, frame: Pixels, sightings: list[Sighting]) -> np.ndarray:
-        height, width = frame.shape[:2]
-        heatmap = np.zeros((height, width), np.float32)
-        for sighting in sightings:
-            across, down = self._backend.spec.map_stride / sighting.factors
-            heat = cv2.resize(sighting.maps[Channel.HEAT], None, fx=across, fy=down)
-            covered = heatmap[: heat.shape[0], : heat.shape[1]]
-            np.maximum(covered, heat[:height, :width], out=covered)
-        return heatmap
 
 
 class LateDetector:

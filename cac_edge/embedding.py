@@ -1,23 +1,16 @@
 """From example crops to the vectors that frames are matched against. Runs once per target."""
 
-import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
 from itertools import product
 
 import cv2
 import numpy as np
 
-from cac_edge.boxes import mean_size
 from cac_edge.exemplars import Example, Exemplars
 from cac_edge.model_file import Model, Spec
-from cac_edge.pixels import Pixels
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 from cac_edge.scaling import resize, stretch
-
-BLUR_SIZES, MOST_BLURRED = 0.35, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +21,7 @@ class Target:
     size: float
     slots: np.ndarray
     sizes_at_home: dict[int, float]  # By the fingerprint of each image that gave examples.
-    blurred: Callable[[], np.ndarray]  # The examples' vectors as if in motion, made on first use.
+    size_ratio: float  # Of the largest example to the smallest, each against its own image's.
 
 
 class Embedder:
@@ -47,39 +40,17 @@ class Embedder:
         ):
             turned, turned_box = _turned(crop, box, degrees, spec)
             slot[:-1] = self._embed(crop=turned, box=turned_box)
-        blurred = cache(partial(self._blurred, views[:MOST_BLURRED]))
-        return Target(exemplars.name, exemplars.size, slots, exemplars.sizes_by_origin, blurred)
+        sizes = exemplars.sizes_by_origin
+        return Target(exemplars.name, exemplars.size, slots, sizes, exemplars.size_ratio)
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
         return np.array([self._embed(crop=crop, box=box) for crop, box in self._views(exemplars)])
-
-    def in_frame(self, frame: Pixels, boxes: np.ndarray) -> Iterator[np.ndarray]:
-        """The vectors that these would have as examples, each made only when it is taken."""
-        for box in boxes:
-            scale = self.spec.object_size / mean_size(boxes)
-            reach = self.spec.crop_side / scale / 2 + 1
-            corner = ((box[:2] + box[2:]) / 2 - reach).clip(0).astype(int)
-            (left, top), side = (
-                corner.tolist(),
-                8 * math.ceil(reach / 4),
-            )  # Such sides halve quickly.
-            part = np.asarray(frame[top : top + side, left : left + side])
-            crop, inner = _centred(Example(part, box - np.tile(corner, 2), 1), scale, self.spec)
-            yield self._embed(crop=crop, box=inner)
 
     def whole(self, frame: np.ndarray) -> np.ndarray:
         """The slots of a model that finds its own examples in the frame."""
         side = self.spec.crop_side
         box = np.array([0, 0, side, side], np.float32)
         return fill_slots(self._embed(crop=stretch(frame, side, side), box=box)[None], 1)
-
-    def _blurred(self, views: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        length = round(BLUR_SIZES * self.spec.object_size) | 1
-        lines = np.ones((1, length)), np.ones((length, 1)), np.eye(length), np.eye(length)[::-1]
-        smeared = (
-            (cv2.filter2D(crop, -1, line / length), box) for crop, box in views for line in lines
-        )
-        return np.array([self._embed(crop=crop, box=box) for crop, box in smeared])
 
     def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
         spec, sizes = self.spec, exemplars.usual_sizes

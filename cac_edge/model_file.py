@@ -48,7 +48,6 @@ class Spec:
     targets: int = 1  # How many one pass can match, with their slots one after another.
     proposes: bool = False  # Whether slots of zeros ask for whatever repeats.
     measures: bool = False  # Whether its boxes have the sizes of objects unlike the examples'.
-    likeness: float = 0  # For a target to be present, an object needs this cosine to an example.
     # Format 3 lacks this too. A light model can afford larger tiles, which waste less on halos.
     cpu_tile_side: int = 2048
 
@@ -87,6 +86,7 @@ class Model:
             }
             if missing := {name for s in skeletons.values() for name in s.offsets} - set(arrays):
                 raise ValueError(f"it lacks {min(missing)}")
+            header["spec"].pop("likeness", None)  # Formats 3 and 4 set a check that is gone.
             return cls(Spec(**header["spec"]), arrays, skeletons)
 
     def save(self, path: PathLike) -> None:

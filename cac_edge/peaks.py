@@ -1,5 +1,6 @@
 """From the network's maps to objects."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ class Peaks(NamedTuple):
 
     def subset(self, rows: np.ndarray) -> "Peaks":
         return Peaks(*(column[rows] for column in self))
+
+    @staticmethod
+    def joined(parts: Sequence["Peaks"]) -> "Peaks":
+        return Peaks(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def read_peaks(cells: Cells, target: int, spec: Spec) -> Peaks:

@@ -205,15 +205,6 @@ print(heavy, os.environ["ORT_DISABLE_TELEMETRY"])
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set() 1\n"
 
 
-def test_examples_that_disagree_are_warned_of(counter, belt, caplog):
-    image, boxes = belt[0].image, belt.examples()
-    counter.embed(image, boxes)
-    counter.embed(image, boxes[:1])
-    assert not caplog.records
-    counter.embed(image, [*boxes, (0, 0, 260, 260)])
-    assert "6 times as large" in caplog.text
-
-
 def test_very_different_examples_find_both_kinds(counter, belt):
     image, washers, blocks = belt[0]
     result = counter.count(image, boxes=[*belt.examples()[:2], *belt.examples(blocks)[:2]])

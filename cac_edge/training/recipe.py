@@ -60,6 +60,8 @@ class Recipe:
 
     @staticmethod
     def of(settings: dict[str, Any]) -> "Recipe":
+        # Older recipes and checkpoints set a check that is gone.
+        settings = {key: value for key, value in settings.items() if key != "likeness"}
         architecture = settings.get("architecture", "edge")
         if not isinstance(architecture, str) or architecture not in RECIPES:
             raise ValueError(f"architecture must be one of {', '.join(RECIPES)}")
@@ -85,15 +87,14 @@ class EdgeRecipe(Recipe):
     trunk: EdgeTrunk = "mobilenet"
     channels: int = 48  # Of the head.
     context: bool = False  # Whether the head also looks round at half resolution.
-    threshold: float = 0.3  # These two are stored in the model: see `Spec`.
-    likeness: float = 0
+    threshold: float = 0.3  # It is stored in the model: see `Spec`.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 8 <= self.channels <= 512:
             raise ValueError("channels must be 8 to 512")
-        if not (0 < self.threshold < 1 and self.likeness < 1):
-            raise ValueError("threshold must be above 0, and it and likeness below 1")
+        if not 0 < self.threshold < 1:
+            raise ValueError("threshold must be above 0 and below 1")
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,6 @@ class EdgeTask(Task[EdgeRecipe, Edge, Batch]):
             targets=4,
             proposes=self.recipe.source == "scenes",
             measures=True,
-            likeness=self.recipe.likeness,
         )
 
     def network(self) -> Edge:
