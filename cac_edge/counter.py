@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 from numpy.typing import ArrayLike
 
-from cac_edge.detection import Detector, LateDetector, Settings
+from cac_edge.decoding import Settings
+from cac_edge.detection import Detector, LateDetector
 from cac_edge.discovery import discover
 from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError

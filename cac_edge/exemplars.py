@@ -1,6 +1,5 @@
 """Examples of one target, kept as image crops so that any model can embed them."""
 
-import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,13 +17,10 @@ from cac_edge.media.images import ImageLike, as_frame
 from cac_edge.pixels import Pixels
 from cac_edge.scaling import resize
 
-log = logging.getLogger(__name__)
-
 FORMAT = Format("cac-edge exemplars", 3, InputError)
 CROP_FOLDERS = {"examples": "crops", "negatives": "negatives"}  # In the file, by header entry.
 DEFAULT_NAME = "object"
 MAX_EXAMPLES = 256
-MOST_SIZE_RATIO = 4  # One scale serves objects from half to twice the usual size.
 # A crop reaches this many object sizes from the example's centre, and keeps this many pixels
 # per object at most: room for models that look further or closer than today's.
 CONTEXT_SIZES = 3.5
@@ -97,16 +93,12 @@ class Exemplars:
         guesses = _sizes_by_origin(self.negatives) | _sizes_by_origin(self.examples)
         return guesses | self.sizes_by_origin
 
-    def warn_of_disagreement(self) -> None:
+    @property
+    def size_ratio(self) -> float:
+        """How many times as large as the smallest example the largest is, allowing for height."""
         usual = self.sizes_by_origin
         sizes = [example.size / usual[example.origin] for example in self.drawn]
-        if (ratio := max(sizes) / min(sizes)) > MOST_SIZE_RATIO:
-            log.warning(
-                "one example of %r is %.0f times as large as another, so objects may be missed; "
-                "check the boxes, or make a target of each size",
-                self.name,
-                ratio,
-            )
+        return max(sizes) / min(sizes)
 
     def __len__(self) -> int:
         return len(self.examples)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from cac_edge.detection import check_threshold
+from cac_edge.decoding import check_threshold
 from cac_edge.errors import InputError
 from cac_edge.exemplars import Exemplars
 from cac_edge.files import replacing

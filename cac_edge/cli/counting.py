@@ -30,8 +30,8 @@ from cac_edge.cli.options import (
 from cac_edge.cli.terminal import printable
 from cac_edge.cluster.driver import on_cluster, only_files
 from cac_edge.cluster.job import Job
+from cac_edge.decoding import Settings
 from cac_edge.demo import Belt
-from cac_edge.detection import Settings
 from cac_edge.exemplars import DEFAULT_NAME, FORMAT
 from cac_edge.media.address import Address, locate
 from cac_edge.media.images import list_images

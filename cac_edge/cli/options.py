@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cac_edge.boxes import typed_numbers
-from cac_edge.detection import check_threshold
+from cac_edge.decoding import check_threshold
 from cac_edge.errors import InputError
 from cac_edge.model_file import Method
 from cac_edge.stream import check_network_fps

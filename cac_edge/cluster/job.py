@@ -8,7 +8,7 @@ import numpy as np
 
 import cac_edge
 from cac_edge.counter import Counter
-from cac_edge.detection import Settings
+from cac_edge.decoding import Settings
 from cac_edge.exemplars import Exemplars
 from cac_edge.media.sources import SourceLike
 from cac_edge.model_file import Model

@@ -18,7 +18,7 @@ from cac_edge.cluster.job import Job
 from cac_edge.cluster.recording import Outcome
 from cac_edge.cluster.store import Store, stamp
 from cac_edge.cluster.worker import Worker
-from cac_edge.detection import Settings
+from cac_edge.decoding import Settings
 from tests import ray_head
 from tests.live import free_port, wait_until
 
