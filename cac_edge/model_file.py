@@ -50,6 +50,8 @@ class Spec:
     measures: bool = False  # Whether its boxes have the sizes of objects unlike the examples'.
     # Format 3 lacks this too. A light model can afford larger tiles, which waste less on halos.
     cpu_tile_side: int = 2048
+    # Format 4 lacks this too. A model with a verifier gives its keys, at stride 8, after its maps.
+    key_channels: int = 0
 
     @property
     def finds_points(self) -> bool:

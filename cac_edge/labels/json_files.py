@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -67,11 +68,15 @@ def _read_fsc_entry(file: Path, name: str, entry: Any, folder: Folder) -> Labell
         corners = _rows(entry, "box_examples_coordinates", (4, 2))
         points = _rows(entry, "points", (2,))
         boxes = _rows(entry, "boxes", (4,)) if "boxes" in entry else None
+        others = {kind: _rows(entry["others"], kind, (4,)) for kind in entry.get("others", {})}
     path = file.parent / "images" / name
     path = path if path.is_file() else folder.image(name, file, place)
+    image = LabelledImage(
+        path, points, np.hstack([corners.min(axis=1), corners.max(axis=1)]), boxes
+    )
     if not len(corners) and boxes is not None:
-        return LabelledImage.of(path, boxes)
-    return LabelledImage(path, points, np.hstack([corners.min(axis=1), corners.max(axis=1)]), boxes)
+        image = LabelledImage.of(path, boxes)
+    return replace(image, kind=str(entry.get("kind", "")), others=others)
 
 
 def _read_coco(file: Path, content: dict[str, Any], folder: Folder) -> list[LabelledImage]:

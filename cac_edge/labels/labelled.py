@@ -1,7 +1,7 @@
 """One image with its labels."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,8 @@ class LabelledImage:
     boxes: np.ndarray | None  # One per point, where the set has them.
     tally: int | None = None  # The count, where that is all there is.
     classes: Sequence[str] = ()  # One per point, where the set has them.
+    kind: str = ""  # What the counted objects are called, where that is known,
+    others: Mapping[str, np.ndarray] = field(default_factory=dict)  # and the boxes of other kinds.
 
     @classmethod
     def of(cls, path: Path, rows: np.ndarray, classes: Sequence[str] = ()) -> "LabelledImage":

@@ -8,12 +8,14 @@ from cac_edge.errors import ModelError
 from cac_edge.model_file import Model
 from cac_edge.models.crowd import GmnCrowd
 from cac_edge.models.edge import Edge
+from cac_edge.models.edge_vit import EdgeVit
 from cac_edge.models.gcnet import Gcnet
 from cac_edge.models.gmn import Gmn
 from cac_edge.models.layers import Network, fold_norms
 
 ARCHITECTURES: dict[str, Callable[..., Network]] = {
     "edge": Edge,
+    "edge-vit": EdgeVit,
     "gmn": Gmn,
     "gmn-crowd": GmnCrowd,
     "gcnet": Gcnet,

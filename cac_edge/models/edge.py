@@ -51,11 +51,7 @@ class Edge(Network):
         self.head = nn.Sequential(
             Conv(channels, channels, 3), Residual(*wider), Residual(Conv(channels, channels, 3))
         )
-        self.predict = nn.Conv2d(channels, 6 * 4, 1)
-        assert self.predict.bias is not None
-        nn.init.normal_(self.predict.weight, std=0.01)
-        nn.init.zeros_(self.predict.bias)
-        nn.init.constant_(self.predict.bias[:8], -4.5)  # Objects are rare among cells.
+        self.predict = point_predictor(channels)
 
     def keys(self, images: Tensor) -> Tensor:
         """The stride-8 map of one or N images, which examples are pooled from and matched to."""
@@ -84,10 +80,7 @@ class Edge(Network):
             halves.append(weights @ half.flatten(2).transpose(1, 2))
         grouped = torch.cat(halves, dim=-1).unflatten(-1, (GROUPS, -1))
         units = (grouped / length(grouped, dim=-1)).flatten(2)
-        log_sides = torch.log(sides / OBJECT_SIZE)
-        aspect = (log_sides[..., :1] - log_sides[..., 1:]).abs()
-        size_spread = log_sides.mean(dim=-1, keepdim=True).abs()
-        return torch.cat([units, log_sides, aspect, size_spread], dim=-1)
+        return torch.cat([units, shape_values(sides)], dim=-1)
 
     def match(self, keys: Tensor, slots: Tensor) -> Tensor:
         """Raw stride-4 maps: centre logit, density logit, x and y offset, log width and height.
@@ -119,8 +112,30 @@ class Edge(Network):
         return self.pool(self.keys(crop), box[None, None])[0, 0]
 
     def forward(self, frame: Tensor, slots: Tensor) -> Tensor:
-        raw = self.match(self.keys(frame), slots.unflatten(0, (-1, SLOTS)))
-        logits = raw[:, :1]
-        heat = logits.sigmoid()
-        maps = [heat * is_peak(logits), heat, raw[:, 1:2].sigmoid(), raw[:, 2:]]
-        return torch.cat(maps, dim=1).flatten(0, 1)
+        return point_maps(self.match(self.keys(frame), slots.unflatten(0, (-1, SLOTS))))
+
+
+def point_predictor(channels: int) -> nn.Conv2d:
+    """The last layer: six raw maps, for each of a key's four cells."""
+    predict = nn.Conv2d(channels, 6 * 4, 1)
+    assert predict.bias is not None
+    nn.init.normal_(predict.weight, std=0.01)
+    nn.init.zeros_(predict.bias)
+    nn.init.constant_(predict.bias[:8], -4.5)  # Objects are rare among cells.
+    return predict
+
+
+def point_maps(raw: Tensor) -> Tensor:
+    """From the raw maps of N targets to the `Channel`s of each in turn."""
+    logits = raw[:, :1]
+    heat = logits.sigmoid()
+    maps = [heat * is_peak(logits), heat, raw[:, 1:2].sigmoid(), raw[:, 2:]]
+    return torch.cat(maps, dim=1).flatten(0, 1)
+
+
+def shape_values(sides: Tensor) -> Tensor:
+    """What an example's vector says of its box."""
+    log_sides = torch.log(sides / OBJECT_SIZE)
+    aspect = (log_sides[..., :1] - log_sides[..., 1:]).abs()
+    size_spread = log_sides.mean(dim=-1, keepdim=True).abs()
+    return torch.cat([log_sides, aspect, size_spread], dim=-1)

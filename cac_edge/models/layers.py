@@ -141,8 +141,10 @@ def convs(network: nn.Module) -> list[Conv]:
 
 
 def fold_norms(network: nn.Module) -> None:
-    for layer in convs(network):
-        layer.fold()
+    """Fold every layer that has something to fold, as `Conv` has."""
+    for layer in list(network.modules()):
+        if callable(fold := getattr(layer, "fold", None)):
+            fold()
 
 
 def length(x: Tensor, dim: int) -> Tensor:

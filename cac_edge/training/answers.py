@@ -11,6 +11,7 @@ from cac_edge.models.edge import MAP_STRIDE, OBJECT_SIZE
 from cac_edge.training.questions import density_map, gaussian_profiles
 
 CORE = 0.35  # A cell may stand for an object when its nearness to the centre is above this.
+GAP_TRUST = 0.1
 REACH = np.arange(-6, 7)  # Cells round a centre that are near it at all.
 
 
@@ -19,6 +20,21 @@ class Answer(NamedTuple):
     owners: np.ndarray  # That object's number.
     geometry: np.ndarray  # Its offset and log size.
     density: np.ndarray
+
+
+class Answers(NamedTuple):
+    """An `Answer` for each question of a batch."""
+
+    nearness: Tensor
+    owners: Tensor
+    geometry: Tensor
+    density: Tensor
+    least_sizes: Tensor  # Pixels. Smaller objects may be unlabelled.
+
+    def trust(self, raw: Tensor) -> Tensor:
+        """For each cell of the raw maps: how far to believe labels that show nothing there."""
+        sizes = raw[:, 4:].detach().mean(dim=1).exp() * OBJECT_SIZE
+        return torch.where(sizes < self.least_sizes[:, None, None], GAP_TRUST, 1)
 
 
 def answer(boxes: np.ndarray, side: int, looseness: float) -> Answer:
@@ -56,13 +72,14 @@ def answer(boxes: np.ndarray, side: int, looseness: float) -> Answer:
     )
 
 
-def centre_loss(logits: Tensor, nearness: Tensor, owners: Tensor, empty_weight: float) -> Tensor:
+def centre_loss(raw: Tensor, answers: Answers, empty_weight: float) -> Tensor:
     """A focal loss in which each object's positive is a sure cell close to its centre.
 
     With no leeway, doubt about the centre lowers the score; with much, peaks fall on a lattice.
     Real frames hold far more empty ground per object than a small scene does, so a false peak
     with no object near it costs `empty_weight` times more.
     """
+    logits, nearness, owners = raw[:, 0], answers.nearness, answers.owners
     with torch.no_grad():
         core, numbers = nearness > CORE, owners.flatten(1).long()
         merit = (logits + 8 * nearness.log()).masked_fill(~core, -torch.inf).flatten(1)
@@ -72,6 +89,7 @@ def centre_loss(logits: Tensor, nearness: Tensor, owners: Tensor, empty_weight: 
         double = (logits == functional.max_pool2d(logits, 3, 1, 1)) & ~beside
         empty = functional.max_pool2d(positive.float(), 13, 1, 6) == 0
         cost = (1 - nearness * ~double) ** 4 * (1 + (empty_weight - 1) * empty)
+        cost = cost * torch.where(nearness > 0.01, 1, answers.trust(raw))
     heat = logits.sigmoid()
     missed = (1 - heat) ** 2 * functional.softplus(-logits)
     return torch.where(positive, missed, cost * heat**2 * functional.softplus(logits))

@@ -12,13 +12,13 @@ from cac_edge.training.canvas import GREY
 from cac_edge.training.material import Material, cached_image, pick
 
 
-def choose_ground(rng: Generator, material: Material, avoided: list[str]) -> Path:
-    """Labelled photos serve too: they are full of real things that nobody asked for."""
+def choose_ground(rng: Generator, material: Material, avoided: list[str]) -> tuple[Path, str]:
+    """A picture and its family. Labelled photos serve too, being full of things not asked for."""
     if material.photos and rng.random() < 0.12:
-        path = pick(rng, pick(rng, material.photos)).path
-        if str(path.parent) not in avoided:
-            return path
-    return pick(rng, material.backgrounds)
+        photo = pick(rng, pick(rng, material.photos))
+        if photo.family not in avoided:
+            return photo.path, photo.family
+    return pick(rng, material.backgrounds), ""
 
 
 def backdrop(
@@ -38,8 +38,9 @@ def crop(
     scale: float,
     centre: np.ndarray,
     boxes: np.ndarray,
+    turns: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A square float crop, turned by right angles, and the boxes in its pixels."""
+    """A square float crop, turned by `turns` right angles or at random, and the boxes in it."""
     scales = scale * np.exp(rng.normal(0, 0.08) * np.array([1, -1]))
     sides = np.array(image.shape[1::-1])
     span = np.minimum(np.ceil(side / scales), sides).astype(int)
@@ -48,7 +49,7 @@ def crop(
     square: np.ndarray = np.full((side, side, 3), GREY, np.uint8)
     square[: size[1], : size[0]] = stretch(image[top : top + span[1], left : left + span[0]], *size)
     boxes = (boxes - [left, top] * 2) * np.tile(size / span, 2)
-    for _ in range(rng.integers(4)):
+    for _ in range(rng.integers(4) if turns is None else turns):
         square = cv2.rotate(square, cv2.ROTATE_90_COUNTERCLOCKWISE)
         boxes = boxes[:, [1, 2, 3, 0]] * [1, -1, 1, -1] + [0, side] * 2
     return square.astype(np.float32) / 255, boxes

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 from scipy import ndimage
 
+from cac_edge.training.kinds import Kind
 from cac_edge.training.lighting import Lighting
 
 # People count an object that peeps out of a heap sooner than one that the frame cuts off.
 LEAST_VISIBLE = 0.28
 LEAST_IN_FRAME = 0.5
 LEAST_PIXELS = 14
+UNLABELLED = -1
+MOST_SCALE = 4.2  # Against the kind's mean size.
 GREY = 115  # What lies beyond an image.
 
 
@@ -25,6 +29,8 @@ class Scene:
     visible: np.ndarray  # The share of each object that can be seen.
     families: tuple[str, ...] = ()  # Of kinds 0 and 1, and then of whatever else is in view.
     scale: float = 1  # How large its objects are, against the size that examples are given.
+    zoom: float = 1  # That size, against the model's.
+    least_size: float = 0  # Pixels. Smaller objects may be unlabelled.
 
 
 class Canvas:
@@ -54,6 +60,12 @@ class Canvas:
         solid = alpha > 0.4
         self._claim(kind, int(np.count_nonzero(solid)), int(np.count_nonzero(solid[part])))
         self._owners[there][solid[part]] = len(self._kinds)
+
+    def lay(self, rng: Generator, kind: Kind, places: np.ndarray, label: int) -> None:
+        """Paste an individual of the kind at each place of a layout."""
+        for place in places:
+            scale, angle, light = place[2:].tolist()
+            self.paste(kind.individual(rng, min(scale, MOST_SCALE), angle, light), place[:2], label)
 
     def stain(self, points: np.ndarray, radius: float, colour: np.ndarray) -> None:
         """Colour the ground round the points, as the depths of a heap do."""

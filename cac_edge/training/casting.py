@@ -50,12 +50,19 @@ def sibling(rng: Generator, kind: Kind) -> Kind | None:
     return other if colours.std(axis=0).max() < 0.06 and np.ptp(change) > 0.3 else None
 
 
+def camouflaged(kind: Kind, model: Kind) -> Kind:
+    """The kind in the other's mean colour, so that only shape and texture tell them apart."""
+    gains = ((model.colour + 0.03) / (kind.colour + 0.03)).clip(0.2, 3)
+    mix = np.diag(np.append(gains, np.float32(1)))
+    return replace(kind, sprites=[cv2.transform(sprite, mix) for sprite in kind.sprites])
+
+
 def _photographed(rng: Generator, material: Material, count: int) -> tuple[str, list[np.ndarray]]:
     """The ovals in some boxes of one photo."""
     photo = pick(rng, pick(rng, material.photos))
-    assert photo.boxes is not None
     image, sprites = cached_image(photo.path), []
-    boxes = photo.boxes.clip(0, image.shape[1::-1] * 2).round().astype(int)
+    boxes = max(photo.boxes.values(), key=len)
+    boxes = boxes.clip(0, image.shape[1::-1] * 2).round().astype(int)
     largest = np.argsort(-(boxes[:, 2:] - boxes[:, :2]).min(axis=1))[: max(len(boxes) // 2, 1)]
     for left, top, right, bottom in boxes[rng.permutation(largest)[:count]]:
         part = image[top : max(bottom, top + 1), left : max(right, left + 1)]
@@ -64,4 +71,4 @@ def _photographed(rng: Generator, material: Material, count: int) -> tuple[str, 
         down, across = (np.linspace(-1.12, 1.12, side) for side in sprite.shape[:2])
         sprite[..., 3] = 255 * (np.hypot(down[:, None], across) < 1)
         sprites.append(sprite.astype(np.float32) / 255)
-    return str(photo.path.parent), sprites
+    return photo.family, sprites

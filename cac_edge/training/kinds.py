@@ -48,7 +48,7 @@ class Kind:
     def sizes(self, rng: Generator, count: int) -> np.ndarray:
         """Relative to the mean. Among things that grow, the small reach further than the large."""
         logs = rng.normal(0, self.size_spread, count)
-        return np.exp(logs * np.where(logs < 0, 1.4, 0.9)).clip(0.24, 2.2)
+        return np.exp(logs * np.where(logs < 0, 1.4, 0.9)).clip(0.22, 4)
 
     def individual(
         self, rng: Generator, scale: float, angle: float, light: float = 1

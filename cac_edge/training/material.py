@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -17,14 +17,24 @@ from cac_edge.media.images import list_images, read_image
 T = TypeVar("T")
 
 
+class Photo(NamedTuple):
+    path: Path
+    boxes: dict[str, np.ndarray]  # By class.
+    family: str  # The photos of one family may show the same things.
+    complete: bool  # Whether its smallest objects are labelled too.
+
+
 @dataclass(frozen=True)
 class Material:
     cutouts: list[list[Path]]  # By kind.
     backgrounds: list[Path]
-    photos: list[list[LabelledImage]]  # By set.
+    photos: list[list[Photo]]  # By set.
 
     @classmethod
-    def find(cls, folder: Path) -> "Material":
+    def find(
+        cls, folder: Path, alike: Sequence[Sequence[str]] = (), incomplete: Sequence[str] = ()
+    ) -> "Material":
+        """`alike` names sets that form one family, and `incomplete` those with gaps."""
         cutouts = [
             list_images(kind) for kind in sorted(folder.glob("cutouts/*/*/")) if kind.is_dir()
         ]
@@ -36,14 +46,25 @@ class Material:
         for name, photos in sets.items():
             if any(photo.boxes is None or not len(photo.boxes) for photo in photos):
                 raise InputError(f"the set {name} needs `boxes` for every image to be trained on")
-        return cls(cutouts, backgrounds, list(sets.values()))
+        families = {name: group[0] for group in alike for name in group}
+        labelled = [
+            [_photo(image, families.get(name, name), name not in incomplete) for image in images]
+            for name, images in sets.items()
+        ]
+        return cls(cutouts, backgrounds, labelled)
+
+
+def _photo(image: LabelledImage, family: str, complete: bool) -> Photo:
+    assert image.boxes is not None
+    classes = {image.kind: image.boxes, **image.others}
+    return Photo(image.path, {n: b for n, b in classes.items() if len(b)}, family, complete)
 
 
 def pick(rng: Generator, options: Sequence[T]) -> T:
     return options[int(rng.integers(len(options)))]
 
 
-cached_image = lru_cache(maxsize=1024)(read_image)
+cached_image = lru_cache(maxsize=2560)(read_image)
 
 
 @cache

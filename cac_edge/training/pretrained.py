@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cac_edge.errors import ModelError
+from cac_edge.models.edge_vit import EdgeVit
 from cac_edge.models.layers import convs
 from cac_edge.models.trunks import Trunk
 
@@ -14,6 +15,11 @@ from cac_edge.models.trunks import Trunk
 def load_pretrained(network: nn.Module, origin: str | Path) -> None:
     """Fill each trunk of the network from a file, or from a repository on the Hugging Face Hub."""
     published = {name.removeprefix("module."): tensor for name, tensor in _read(origin).items()}
+    if isinstance(network, EdgeVit):
+        try:
+            network.trunk.load_published(published)
+        except (KeyError, RuntimeError) as error:
+            raise ModelError(f"{origin} does not hold DINOv2's ViT-S with registers") from error
     for trunk in [module for module in network.modules() if isinstance(module, Trunk)]:
         layers = convs(trunk)
         try:

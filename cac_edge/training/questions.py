@@ -61,7 +61,7 @@ def choose_examples(
     boxes = scene.boxes[scene.kinds == kind]
     sizes = looseness * np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
     odds = scene.visible[scene.kinds == kind] ** rng.choice([1, 4]) * np.exp(
-        -3 * np.log(sizes / object_size) ** 2
+        -rng.choice([3, 1.5]) * np.log(sizes / object_size) ** 2
     )
     odds = odds.astype(float) + 1e-30
     count = min(rng.choice([1, 1, 2, 3, 3, 3, 3, 5]), len(boxes), most)

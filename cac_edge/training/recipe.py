@@ -34,6 +34,8 @@ class Recipe:
     bfloat16: bool = False  # On a CPU too, which is faster only with AVX512-BF16 or AMX.
     scene_side: int = 192
     real_share: float = 0.2
+    alike: list[list[str]] = field(default_factory=list)  # Groups of sets with the same things.
+    incomplete: list[str] = field(default_factory=list)  # Sets whose small objects lack labels.
     variety: float = 0  # Up to 1: how often labelled photos get new light, scale and ground.
     empty_weight: float = 4  # Of a false peak far from any object, in the loss of `edge`.
     count_weight: float = 0  # Of a loss on the error of each density map's sum.
@@ -95,6 +97,23 @@ class EdgeRecipe(Recipe):
             raise ValueError("channels must be 8 to 512")
         if not 0 < self.threshold < 1:
             raise ValueError("threshold must be above 0 and below 1")
+
+
+@dataclass(frozen=True)
+class EdgeVitRecipe(Recipe):
+    architecture: str = "edge-vit"
+    scene_side: int = 384
+    frozen: list[str] = field(default_factory=list)
+    depth: int = 12  # Transformer blocks.
+    channels: int = 128  # Of the head.
+    threshold: float = 0.5  # Stored in the model: see `Spec`.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.depth not in (4, 8, 12) or not 8 <= self.channels <= 512:
+            raise ValueError("depth must be 4, 8 or 12, and channels 8 to 512")
+        if self.scene_side % 128 or not 0 < self.threshold < 1:
+            raise ValueError("scene_side must be a multiple of 128, and threshold between 0 and 1")
 
 
 @dataclass(frozen=True)
@@ -160,7 +179,10 @@ class GcnetRecipe(Recipe):
             raise ValueError("simulator_side must be a multiple of 16, and at least 128")
 
 
-RECIPES = {kind.architecture: kind for kind in (EdgeRecipe, GmnRecipe, CrowdRecipe, GcnetRecipe)}
+RECIPES = {
+    kind.architecture: kind
+    for kind in (EdgeRecipe, EdgeVitRecipe, GmnRecipe, CrowdRecipe, GcnetRecipe)
+}
 
 
 def file_or_name(text: str, home: Path) -> Path | str:

@@ -7,15 +7,14 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from cac_edge.boxes import mean_size
 from cac_edge.training import backdrops, effects, layouts
-from cac_edge.training.canvas import Canvas, Scene
-from cac_edge.training.casting import invent_kind, sibling
+from cac_edge.training.canvas import UNLABELLED, Canvas, Scene
+from cac_edge.training.casting import camouflaged, invent_kind, sibling
 from cac_edge.training.kinds import Kind
 from cac_edge.training.lighting import Lighting
-from cac_edge.training.material import Material, cached_image, pick
+from cac_edge.training.material import Material
+from cac_edge.training.real_scenes import real_scenes
 
-UNLABELLED = -1
 LESSER_LAYOUTS = (0.68, 0.12, 0.06, 0.07, 0.07)
 
 
@@ -38,6 +37,10 @@ class Style:
     clutter: float
     plainness: tuple[float, ...]  # Of the ground: textured, faint, plain.
     other_height: float = 0  # The second scene of a pair is seen from much nearer or further.
+    zooms: tuple[float, float] = (1, 1)  # The range of the examples' size, against the model's.
+    mixed_sizes: float = 0  # The main kind comes in sizes from a quarter to four times the usual.
+    same_colour: float = 0  # The lesser kind has the main kind's colour.
+    mosaics: float = 0  # A labelled photo shares its scene with one of other things.
 
 
 # Examples say what to count, so much else can be in the picture.
@@ -67,7 +70,7 @@ class SceneMaker:
     def pair(self, rng: Generator) -> list[Scene]:
         """Two scenes. Labelled kinds have about the object size; kind 0 is the most numerous."""
         far = rng.random() < self.style.other_height
-        return self._photographed(rng, [1, np.exp(rng.uniform(-0.8, 0.85)) if far else 1])
+        return self._photographed(rng, [1, np.exp(rng.uniform(-0.9, 0.95)) if far else 1])
 
     def single(self, rng: Generator) -> Scene:
         return self._photographed(rng, [1])[0]
@@ -75,23 +78,35 @@ class SceneMaker:
     def _photographed(self, rng: Generator, scales: list[float]) -> list[Scene]:
         make = self._real if rng.random() < self.real_share else self._generated
         colours, coarseness, scenes = effects.camera_colours(rng), _coarseness(rng), []
-        for scene, scale in zip(make(rng, scales), scales, strict=True):
+        zoom = float(np.exp(rng.uniform(*np.log(self.style.zooms))))
+        for scene, scale in zip(make(rng, [zoom * each for each in scales]), scales, strict=True):
             image = effects.photograph(rng, scene.image, colours, coarseness)
-            scenes.append(replace(scene, image=image, scale=scale))
+            scenes.append(replace(scene, image=image, scale=scale, zoom=zoom))
             if rng.random() < 0.4:  # Another day, and another camera.
                 colours, coarseness = colours * rng.normal(1, 0.07, (3, 1)), _coarseness(rng)
         return scenes
 
     def _generated(self, rng: Generator, scales: list[float]) -> Iterator[Scene]:
         style, material = self.style, self.material
-        main = self._kind(rng)
-        lesser = (rng.random() < 0.15 and sibling(rng, main)) or self._unlike(rng, main)
+        # Sprites are made near their largest size, since enlarging them would blur them.
+        mixed = rng.random() < style.mixed_sizes
+        finer = max(scales) * (1.6 if mixed else 1)
+        main, lesser = self._kind(rng, finer), None
+        if rng.random() < 0.15:
+            lesser = sibling(rng, main)
+        if lesser is None:
+            lesser = self._unlike(rng, main, finer)
+            lesser = camouflaged(lesser, main) if rng.random() < style.same_colour else lesser
+        main, lesser = (replace(kind, shrink=kind.shrink / finer) for kind in (main, lesser))
+        if mixed:
+            main = replace(main, size_spread=rng.uniform(0.35, 0.8))
         strangers = [
             self._unlike(rng, main, rng.choice([0.3, 0.5, 1, 1, 1.6, 3, 5]), individuals=1)
             for _ in range(rng.integers(0, style.most_strangers + 1))
         ]
         families = [kind.family for kind in (main, lesser, *strangers)]
-        ground, lighting = backdrops.choose_ground(rng, material, families), Lighting.draw(rng)
+        ground, terrain = backdrops.choose_ground(rng, material, families)
+        lighting = Lighting.draw(rng)
         for scale in scales:
             plainness = rng.choice([0, 0.6, 0.95], p=style.plainness)
             background = backdrops.backdrop(rng, material, ground, self.side, plainness)
@@ -100,13 +115,13 @@ class SceneMaker:
             canvas, stage = Canvas(background, lighting), self._stage(rng, main.upright)
             for stranger in strangers:
                 places = layouts.sparse(rng, stranger, stage)[: rng.integers(1, 7)]
-                _lay(rng, canvas, stranger, places, UNLABELLED)
+                canvas.lay(rng, stranger, places, UNLABELLED)
             shown = [(main, style.layouts), (lesser, LESSER_LAYOUTS)]
             shown = shown[: 1 + (rng.random() < style.second_kind)]
             self._arrange(rng, canvas, stage, shown, scale * np.exp(rng.normal(0, 0.1)))
-            yield replace(canvas.scene(), families=(*families, str(ground.parent)))
+            yield replace(canvas.scene(), families=(*families, terrain))
             if rng.random() < 0.5:
-                ground = backdrops.choose_ground(rng, material, families)
+                ground, terrain = backdrops.choose_ground(rng, material, families)
                 lighting = replace(Lighting.draw(rng), relief=lighting.relief, gloss=lighting.gloss)
             if not main.upright and rng.random() < 0.6:  # A drone turns.
                 main = replace(main, angle=main.angle + rng.uniform(0, 2 * np.pi))
@@ -133,26 +148,12 @@ class SceneMaker:
             layers.append((kind, places, label))
         # The smaller crowd lies on top, so that both can be seen.
         for layer in sorted(layers, key=lambda layer: -len(layer[1])):
-            _lay(rng, canvas, *layer)
+            canvas.lay(rng, *layer)
 
     def _real(self, rng: Generator, scales: list[float]) -> Iterator[Scene]:
-        """Crops of labelled photos. Pasted objects turn the real ones into hard negatives."""
-        photos, pasted = pick(rng, self.material.photos), self._kind(rng)
-        family = str(photos[0].path.parent)
-        for scale in scales:
-            photo = pick(rng, photos)
-            assert photo.boxes is not None
-            anchor = photo.boxes[rng.integers(len(photo.boxes))]
-            scale *= self.object_size / mean_size(photo.boxes) * np.exp(rng.normal(0, 0.15))
-            centre = (anchor[:2] + anchor[2:]) / 2 + rng.uniform(-0.3, 0.3, 2) * self.side / scale
-            image = cached_image(photo.path)
-            crop, boxes = backdrops.crop(rng, image, self.side, scale, centre, photo.boxes)
-            canvas = Canvas(crop, Lighting.draw(rng))
-            for box in boxes[np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(axis=1))]:
-                canvas.label(box, 0)
-            if pasted.family != family and rng.random() < 0.5:
-                _lay(rng, canvas, pasted, layouts.sparse(rng, pasted, layouts.Stage(self.side)), 1)
-            yield replace(canvas.scene(), families=(family, pasted.family))
+        sizes = [scale * self.object_size for scale in scales]
+        pasted = self._kind(rng, scales[0])
+        return real_scenes(rng, self.material, pasted, self.side, sizes, self.style.mosaics)
 
     def _kind(self, rng: Generator, relative_size: float = 1, individuals: int = 6) -> Kind:
         size = self.object_size * relative_size * np.exp(rng.normal(-0.04, 0.14))
@@ -178,9 +179,3 @@ class SceneMaker:
 def _coarseness(rng: Generator) -> float:
     """Small objects are enlarged to the model's size, and bring few pixels with them."""
     return float(np.exp(rng.uniform(0.15, 1.15))) if rng.random() < 0.3 else 1
-
-
-def _lay(rng: Generator, canvas: Canvas, kind: Kind, places: np.ndarray, label: int) -> None:
-    for place in places:
-        scale, angle, light = place[2:].tolist()
-        canvas.paste(kind.individual(rng, min(scale, 2.5), angle, light), place[:2], label)

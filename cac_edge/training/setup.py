@@ -5,18 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from torch import nn
 
 from cac_edge.errors import InputError
 from cac_edge.model_file import Model
 from cac_edge.models import load_network
+from cac_edge.models.edge_vit import EdgeVit
 from cac_edge.models.gmn import Gmn
 from cac_edge.models.layers import Network, convs
+from cac_edge.models.vit import PATCH, WINDOW
 from cac_edge.training.norms import measure_norms
 from cac_edge.training.pretrained import load_pretrained
 from cac_edge.training.recipe import Recipe, file_or_name
 from cac_edge.training.tasks import AnyTask
+
+FITTED_SCENES = 96
 
 
 def trainable_network(task: AnyTask) -> Network:
@@ -50,6 +55,8 @@ def initialise(
             raise InputError(f"{recipe.start} was trained with another trunk or variant") from error
     elif recipe.pretrained:
         load_pretrained(network, file_or_name(recipe.pretrained, home))
+        if isinstance(network, EdgeVit):
+            _fit_reductions(network, make_batch, recipe)
     if recipe.start or not recipe.batch_statistics:
         published = bool(recipe.pretrained) and not recipe.start
         network.eval()
@@ -67,6 +74,16 @@ def set_modes(network: Network, recipe: Recipe) -> None:
             network.get_submodule(name).eval().requires_grad_(False)
         except AttributeError as error:
             raise InputError(f"cannot freeze {name}: {error}") from error
+
+
+def _fit_reductions(
+    network: EdgeVit, make_batch: Callable[[Generator], Any], recipe: Recipe
+) -> None:
+    """On a window from each of many scenes."""
+    seeds = range(-(-FITTED_SCENES // (2 * recipe.pairs)))
+    scenes = torch.cat([make_batch(np.random.default_rng(seed)).images for seed in seeds])
+    side = WINDOW * PATCH
+    network.trunk.fit_reductions(network.pixels(scenes[:, :side, :side]))
 
 
 def _norms(network: Network) -> list[tuple[str, nn.BatchNorm2d]]:

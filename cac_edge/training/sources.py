@@ -22,7 +22,8 @@ def open_pairs(
         return PhotoPairs(data, side, object_size, recipe.variety)
     if recipe.source == "tracks":
         return TrackPairs(read_videos(data), side, object_size)
-    return SceneMaker(Material.find(data), side, object_size, recipe.real_share, style)
+    material = Material.find(data, recipe.alike, recipe.incomplete)
+    return SceneMaker(material, side, object_size, recipe.real_share, style)
 
 
 def hold_back(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:

@@ -6,12 +6,14 @@ from cac_edge.training.recipe import Recipe
 from cac_edge.training.tasks.base import Task
 from cac_edge.training.tasks.crowd import CrowdTask
 from cac_edge.training.tasks.edge import EdgeTask
+from cac_edge.training.tasks.edge_vit import EdgeVitTask
 from cac_edge.training.tasks.gcnet import GcnetTask
 from cac_edge.training.tasks.gmn import GmnTask
 
 AnyTask = Task[Any, Any, Any]
 TASKS: dict[str, type[AnyTask]] = {
     "edge": EdgeTask,
+    "edge-vit": EdgeVitTask,
     "gmn": GmnTask,
     "gmn-crowd": CrowdTask,
     "gcnet": GcnetTask,
