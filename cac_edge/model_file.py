@@ -1,5 +1,6 @@
 """A model: its weights, stored once, the ONNX graphs that use them, and how to feed and read it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,11 +12,13 @@ from cac_edge.errors import ModelError
 from cac_edge.files import PathLike
 from cac_edge.graph_repair import cast_frame_first
 
-FORMAT = Format("cac-edge model", 4, ModelError)
+FORMAT = Format("cac-edge model", 5, ModelError)
 SHIPPED = Path(__file__).parent / "weights"
 SUFFIX = ".model"
 GRAPHS = ("embed", "count", "count_fp16")
-INT8 = "count_int8"  # Optional, since format 4. It takes BGRA, and has weights of its own.
+INT8 = "count_int8"  # Optional, since format 4.
+VERIFYING_GRAPHS = ("match", "describe", "verify")  # Only in a model that has keys.
+SCALES = ".scales"  # Ends the name of the factors for the rows of a weight that is stored as int8.
 
 Method = Literal["peaks", "integral"]
 
@@ -59,11 +62,12 @@ class Spec:
 
 
 class Skeleton(NamedTuple):
-    """A serialised ONNX model with zeros for its weights, so that filling it needs no `onnx`."""
+    """A serialised ONNX model with its weights cut out, so that filling it needs no `onnx`."""
 
     content: np.ndarray
     dtype: str
-    offsets: dict[str, int]  # Where each weight's bytes start.
+    offsets: dict[str, int]  # Where each weight's bytes belong.
+    integers: Sequence[str] = ()  # The weights that it takes as they are stored.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,25 +86,49 @@ class Model:
                 f"unknown model '{name_or_path}'; give a model file or one of: {names}"
             )
         with FORMAT.read(path) as (header, arrays):
+            names = {*GRAPHS, *(VERIFYING_GRAPHS if header["spec"].get("key_channels") else ())}
             skeletons = {
                 name: Skeleton(arrays.pop(f"graphs/{name}"), **header["graphs"][name])
-                for name in (*GRAPHS, *{INT8} & {*header["graphs"]})
+                for name in sorted(names | {INT8} & {*header["graphs"]})
             }
             if missing := {name for s in skeletons.values() for name in s.offsets} - set(arrays):
                 raise ValueError(f"it lacks {min(missing)}")
             header["spec"].pop("likeness", None)  # Formats 3 and 4 set a check that is gone.
+            if header["version"] < 5:
+                skeletons = {name: _without_zeros(s, arrays) for name, s in skeletons.items()}
             return cls(Spec(**header["spec"]), arrays, skeletons)
 
     def save(self, path: PathLike) -> None:
         contents = {f"graphs/{name}": s.content for name, s in self.skeletons.items()}
-        places = {n: {"dtype": s.dtype, "offsets": s.offsets} for n, s in self.skeletons.items()}
+        places = {
+            name: {"dtype": s.dtype, "offsets": s.offsets, "integers": s.integers}
+            for name, s in self.skeletons.items()
+        }
         FORMAT.write(path, {"spec": asdict(self.spec), "graphs": places}, self.weights | contents)
 
     def graph(self, name: str) -> bytes:
         """A complete ONNX model, with the weights in the precision that it declares."""
         skeleton = self.skeletons[name]
-        content = skeleton.content.copy()
-        for weight, start in skeleton.offsets.items():
-            raw = self.weights[weight].astype(skeleton.dtype).ravel().view(np.uint8)
-            content[start : start + len(raw)] = raw
-        return cast_frame_first(content.tobytes()) if name == "count_fp16" else content.tobytes()
+        parts, done = [], 0
+        for weight, offset in sorted(skeleton.offsets.items(), key=lambda each: each[1]):
+            whole = weight in skeleton.integers
+            values = self.weights[weight] if whole else self.values(weight).astype(skeleton.dtype)
+            parts += [skeleton.content[done:offset].tobytes(), values.tobytes()]
+            done = offset
+        content = b"".join([*parts, skeleton.content[done:].tobytes()])
+        return cast_frame_first(content) if name == "count_fp16" else content
+
+    def values(self, weight: str) -> np.ndarray:
+        """A weight as floating-point numbers, however it is stored."""
+        stored, scales = self.weights[weight], self.weights.get(weight + SCALES)
+        return stored if scales is None else stored * scales[:, None]
+
+
+def _without_zeros(skeleton: Skeleton, weights: dict[str, np.ndarray]) -> Skeleton:
+    """Before format 5, zeros stood in for the weights."""
+    kept, offsets, cut = np.ones(len(skeleton.content), bool), {}, 0
+    for weight, start in sorted(skeleton.offsets.items(), key=lambda each: each[1]):
+        size = weights[weight].size * np.dtype(skeleton.dtype).itemsize
+        kept[start : start + size], offsets[weight] = False, start - cut
+        cut += size
+    return Skeleton(skeleton.content[kept], skeleton.dtype, offsets)

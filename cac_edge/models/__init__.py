@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from cac_edge.errors import ModelError
-from cac_edge.model_file import Model
+from cac_edge.model_file import SCALES, Model
 from cac_edge.models.crowd import GmnCrowd
 from cac_edge.models.edge import Edge
 from cac_edge.models.edge_vit import EdgeVit
@@ -28,5 +28,6 @@ def load_network(model: Model) -> Network:
         raise ModelError(f"unknown architecture {model.spec.architecture!r}; upgrade cac-edge")
     network = ARCHITECTURES[model.spec.architecture](**model.spec.options)
     fold_norms(network)
-    network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()})
+    names = [name for name in model.weights if not name.endswith(SCALES)]
+    network.load_state_dict({name: torch.tensor(model.values(name)) for name in names})
     return network.eval().requires_grad_(False)

@@ -104,6 +104,9 @@ class EdgeVit(Network):
         """As `pool`, but only what the verifier compares."""
         return self.pool(keys, boxes, OWN_VIEWS)[..., :-SHAPE_VALUES]
 
+    def verify(self, vectors: Tensor, facts: Tensor) -> Tensor:
+        return self.verifier(vectors, facts)
+
     def embed(self, crop: Tensor, box: Tensor) -> Tensor:
         return self.pool(self.keys(crop), box[None, None])[0, 0]
 

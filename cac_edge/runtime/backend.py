@@ -63,7 +63,7 @@ class Cells(NamedTuple):
 
 
 def min_side(spec: Spec) -> int:
-    return 2 * spec.side_multiple
+    return spec.side_multiple * (1 if spec.key_channels else 2)
 
 
 def slots_shape(spec: Spec, targets: int = 1) -> tuple[int, int]:
@@ -71,7 +71,9 @@ def slots_shape(spec: Spec, targets: int = 1) -> tuple[int, int]:
 
 
 def maps_shape(spec: Spec, height: int, width: int, targets: int = 1) -> tuple[int, int, int]:
-    return targets * len(Channel), -(-height // spec.map_stride), -(-width // spec.map_stride)
+    """That of a backend's result: the targets' maps, then any keys, four channels to a map."""
+    channels = targets * len(Channel) + spec.key_channels // 4
+    return channels, -(-height // spec.map_stride), -(-width // spec.map_stride)
 
 
 class Backend(ABC):

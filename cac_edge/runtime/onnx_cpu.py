@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from cac_edge.errors import BackendError, ModelError
-from cac_edge.model_file import INT8, Model
+from cac_edge.model_file import INT8, Model, Spec
 from cac_edge.runtime import processor
 from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.offline_cores import protect_onnxruntime
@@ -31,6 +31,11 @@ def import_onnxruntime() -> ModuleType:
 
     onnxruntime.disable_telemetry_events()  # For an application that started it before us.
     return onnxruntime
+
+
+def int8_pixels(frame: np.ndarray, spec: Spec) -> np.ndarray:
+    """The frame as an INT8 graph takes it. Integer convolutions need channels in fours."""
+    return frame if spec.key_channels else cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA)
 
 
 class Session:
@@ -96,7 +101,7 @@ class OnnxRuntimeBackend(Backend):
 
     def _infer(self, session: Session, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
         with stage("network"):
-            pixels = cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA) if self.graph == INT8 else frame
+            pixels = int8_pixels(frame, self.spec) if self.graph == INT8 else frame
             return session(frame=pixels, slots=slots)
 
     def _unload(self) -> None:

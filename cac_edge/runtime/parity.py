@@ -71,6 +71,7 @@ def _count_difference(actual: np.ndarray, expected: np.ndarray) -> float:
 
 
 def _difference(actual: np.ndarray, expected: np.ndarray) -> float:
+    actual, expected = actual[: len(Channel)], expected[: len(Channel)]  # Keys follow.
     heat = actual[Channel.HEAT]
     # Rounding may move a peak to the next cell, so peaks are held to the backend's own heat.
     lead = heat - cv2.dilate(heat, np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8))

@@ -27,7 +27,8 @@ class TorchBackend(Backend):
         """By default the GPU is used if there is one, and half precision with it."""
         super().__init__(model)
         self._device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        self.finds = on_gpu = self._device == "cuda"
+        on_gpu = self._device == "cuda"
+        self.finds = on_gpu and not self.spec.key_channels
         if on_gpu and not torch.cuda.is_available():
             raise BackendError(f"PyTorch {torch.__version__} finds no CUDA device")
         self._half = on_gpu if half is None else half

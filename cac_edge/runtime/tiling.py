@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cac_edge.model_file import Spec
-from cac_edge.runtime.backend import Backend, maps_shape, min_side
+from cac_edge.runtime.backend import Backend, Channel, maps_shape, min_side
 
 
 class Span(NamedTuple):
@@ -56,15 +56,16 @@ def padded(frame: np.ndarray, spec: Spec) -> np.ndarray:
 def run_tiled(backend: Backend, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """The maps that one pass over the whole frame would give."""
     spec, stride, (height, width) = backend.spec, backend.spec.map_stride, frame.shape[:2]
+    channels = len(slots) // spec.slots * len(Channel)
 
     def kept(y: Span, x: Span) -> np.ndarray:
         maps = backend.run(padded(frame[y.start : y.stop, x.start : x.stop], spec), slots)
-        return maps[:, y.cells(stride, y.start), x.cells(stride, x.start)]
+        return maps[:channels, y.cells(stride, y.start), x.cells(stride, x.start)]
 
     parts = tiles(height, width, spec, backend.max_side)
     if len(parts) == 1:
         return kept(*parts[0])
-    maps = np.empty(maps_shape(spec, height, width, len(slots) // spec.slots), np.float32)
+    maps = np.empty((channels, *maps_shape(spec, height, width)[1:]), np.float32)
     for y, x in parts:
         maps[:, y.cells(stride), x.cells(stride)] = kept(y, x)
     return maps

@@ -1,6 +1,6 @@
 """The maps that `edge` should give for a set of boxes, and the loss on its centre scores."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from cac_edge.training.questions import density_map, gaussian_profiles
 CORE = 0.35  # A cell may stand for an object when its nearness to the centre is above this.
 GAP_TRUST = 0.1
 REACH = np.arange(-6, 7)  # Cells round a centre that are near it at all.
+
+Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 class Answer(NamedTuple):
@@ -37,6 +39,11 @@ class Answers(NamedTuple):
         return torch.where(sizes < self.least_sizes[:, None, None], GAP_TRUST, 1)
 
 
+def gaussian_widths(sides: Array, sizes: Array) -> Array:
+    """The sigma, in pixels, of an object's nearness along each side."""
+    return (0.1 * (sides + sizes)).clip(2.5, 9)
+
+
 def answer(boxes: np.ndarray, side: int, looseness: float) -> Answer:
     """Sizes are `looseness` times the boxes', as the examples were drawn."""
     cells = side // MAP_STRIDE
@@ -46,7 +53,7 @@ def answer(boxes: np.ndarray, side: int, looseness: float) -> Answer:
     boxes = boxes[: cells * cells]
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     offsets = centres[..., None] - (np.arange(cells, dtype=np.float32) + 0.5) * MAP_STRIDE
-    sigmas = np.clip(0.1 * (sides + np.sqrt(sides.prod(axis=1, keepdims=True))), 2.5, 9)
+    sigmas = gaussian_widths(sides, np.sqrt(sides.prod(axis=1, keepdims=True)))
     profiles = gaussian_profiles(offsets, sigmas[..., None])
 
     # Nearness in the high bits and the owner in the low ones: one maximum then finds both.

@@ -3,6 +3,7 @@
 import copy
 import logging
 import warnings
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,14 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from cac_edge.candidates import Fact
 from cac_edge.errors import ModelError
 from cac_edge.graph_repair import cast_frame_first
-from cac_edge.model_file import GRAPHS, Model, Skeleton, Spec
+from cac_edge.model_file import GRAPHS, SCALES, Model, Skeleton, Spec
+from cac_edge.models.edge_vit import OWN_VIEWS, EdgeVit
 from cac_edge.models.gcnet import Gcnet
 from cac_edge.models.layers import Network, fold_norms
+from cac_edge.models.vit import WINDOW
 from cac_edge.runtime.backend import slots_shape
 from cac_edge.training.checkpoint import Checkpoint
 from cac_edge.training.graph_edits import flatten_stem
@@ -26,7 +30,7 @@ OPSET = 18  # TensorRT 10.3 reads up to 20.
 
 
 def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
-    """`like` is a model of the same architecture and options, whose graphs then serve."""
+    """`like` is a model of the same architecture and options, whose graphs may then serve."""
     task = task_for(checkpoint.recipe)
     network = trainable_network(task)
     network.load_state_dict(checkpoint.average)
@@ -39,7 +43,10 @@ def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise ModelError("the checkpoint has weights that FP16 cannot hold; train at a lower rate")
     spec = replace(task.spec(), **checkpoint.decoding)
-    if like:
+    if spec.key_channels:  # A transformer's matrices would make the file twice as large.
+        for name in [name for name, array in weights.items() if _is_block_matrix(name, array)]:
+            weights |= _as_integers(name, weights[name])
+    elif like:
         spec = replace(spec, targets=like.spec.targets, measures=like.spec.measures)
         return Model(spec, weights, {name: like.skeletons[name] for name in GRAPHS})
     return Model(spec, weights, skeletons(half, spec))
@@ -53,21 +60,49 @@ def skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
     count_inputs = {"frame": frame, "slots": torch.zeros(slots_shape(spec, spec.targets))}
     sides = {i: spec.side_multiple * torch.export.Dim(n, min=2) for i, n in enumerate("hw")}
     targets = {0: spec.slots * torch.export.Dim("targets", min=2)} if spec.targets > 1 else None
-    return {
-        "embed": _skeleton(_Embedding(single), embed_inputs, "vector", None),
+    graphs = {
+        "embed": _skeleton(_Step(single, type(single).embed), embed_inputs, "vector", None),
         "count": _skeleton(single, count_inputs, "maps", (sides, targets)),
         "count_fp16": _skeleton(half, count_inputs, "maps", (sides, targets)),
     }
+    return graphs | _verifying_skeletons(single, spec) if isinstance(single, EdgeVit) else graphs
 
 
-class _Embedding(nn.Module):
-    def __init__(self, network: Network) -> None:
+def _verifying_skeletons(network: EdgeVit, spec: Spec) -> dict[str, Skeleton]:
+    keys, slots = torch.zeros(1, spec.key_channels, 32, 48), torch.zeros(slots_shape(spec))
+    sides = {axis: WINDOW * torch.export.Dim(name, min=2) for axis, name in ((2, "h"), (3, "w"))}
+    rows = {1: torch.export.Dim("rows", min=2)}
+    vectors, facts = torch.zeros(1, 5, OWN_VIEWS * spec.key_channels), torch.ones(1, 5, len(Fact))
+    steps: dict[str, tuple[Callable[..., Tensor], dict[str, Tensor], Any]] = {
+        "match": (EdgeVit.maps, {"keys": keys, "slots": slots}, (sides, None)),
+        "describe": (EdgeVit.pool, {"keys": keys, "boxes": torch.ones(1, 5, 4)}, (sides, rows)),
+        "verify": (EdgeVit.verify, {"vectors": vectors, "facts": facts}, (rows, rows)),
+    }
+    return {
+        name: _skeleton(_Step(network, method), inputs, "result", dynamic)
+        for name, (method, inputs, dynamic) in steps.items()
+    }
+
+
+def _is_block_matrix(name: str, array: np.ndarray) -> bool:
+    return name.startswith("trunk.blocks.") and array.ndim == 2
+
+
+def _as_integers(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
+    scales = np.abs(matrix).max(axis=1).astype(np.float32).clip(1e-12) / 127
+    return {name: np.round(matrix / scales[:, None]).astype(np.int8), name + SCALES: scales}
+
+
+class _Step(nn.Module):
+    """One method of a network, of two tensors."""
+
+    def __init__(self, network: Network, method: Callable[..., Tensor]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._method = network, method
         self.eval()
 
-    def forward(self, crop: Tensor, box: Tensor) -> Tensor:
-        return self.network.embed(crop, box)
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._method(self.network, first, second)
 
 
 def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic: Any) -> Skeleton:
@@ -95,12 +130,18 @@ def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
+    return without_weights(model, weights, precision.str)
+
+
+def without_weights(model: onnx.ModelProto, weights: Container[str], dtype: str) -> Skeleton:
+    """The serialised model, with the data of the named initialisers cut out."""
     serialised = cast_frame_first(model.SerializeToString())
-    content, offsets = np.frombuffer(serialised, np.uint8).copy(), {}
-    for tensor in graph.initializer:
+    content, offsets, done = bytearray(), {}, 0
+    for tensor in model.graph.initializer:
         if tensor.name in weights:
             packed = tensor.SerializeToString()
-            start = serialised.index(packed) + packed.rindex(tensor.raw_data)
-            content[start : start + len(tensor.raw_data)] = 0
-            offsets[tensor.name.removeprefix("network.")] = start
-    return Skeleton(content, precision.str, offsets)
+            start = serialised.index(packed, done) + packed.rindex(tensor.raw_data)
+            content += serialised[done:start]
+            offsets[tensor.name.removeprefix("network.")] = len(content)
+            done = start + len(tensor.raw_data)
+    return Skeleton(np.frombuffer(content + serialised[done:], np.uint8), dtype, offsets)

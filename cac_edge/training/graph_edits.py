@@ -23,11 +23,11 @@ def flatten_stem(graph: GraphProto) -> None:
     _feed_stem(
         graph,
         conv,
-        _node(graph, "Reshape", graph.input[0].name, [0, -1], to="stem.rows"),
-        _node(graph, "Unsqueeze", "stem.rows", [0, 1], to="stem.bytes"),
+        make_node(graph, "Reshape", graph.input[0].name, [0, -1], to="stem.rows"),
+        make_node(graph, "Unsqueeze", "stem.rows", [0, 1], to="stem.bytes"),
         # The kernel is rearranged by nodes, so that the weights stay as a model file stores them.
-        _node(graph, "Transpose", conv.input[1], to="stem.turned", perm=[0, 2, 3, 1]),
-        _node(graph, "Reshape", "stem.turned", shape, to="stem.kernel"),
+        make_node(graph, "Transpose", conv.input[1], to="stem.turned", perm=[0, 2, 3, 1]),
+        make_node(graph, "Reshape", "stem.turned", shape, to="stem.kernel"),
     )
 
 
@@ -45,13 +45,13 @@ def widen_stem(graph: GraphProto) -> None:
     kernel = np.pad(constant(graph, name), [(0, 0), (0, 1), (0, 0), (0, 0)])
     graph.input[0].type.tensor_type.shape.dim[2].dim_value = 4
     conv.input[0] = conv.input[1] = ""
-    _prune(graph)
+    prune(graph)
     graph.initializer.append(numpy_helper.from_array(kernel, "stem.kernel"))
     _feed_stem(
         graph,
         conv,
-        _node(graph, "Unsqueeze", "frame", [0], to="stem.batch"),
-        _node(graph, "Transpose", "stem.batch", to="stem.bytes", perm=[0, 3, 1, 2]),
+        make_node(graph, "Unsqueeze", "frame", [0], to="stem.batch"),
+        make_node(graph, "Transpose", "stem.batch", to="stem.bytes", perm=[0, 3, 1, 2]),
     )
 
 
@@ -67,19 +67,19 @@ def double_by_copying(graph: GraphProto) -> None:
         if constant(graph, resize.input[2]).tolist() != [1, 1, 2, 2]:
             continue
         last, wide, both, sides, shape, large = (f"{resize.name}.{step}" for step in range(6))
-        _insert(
+        insert(
             graph,
             users[0],
-            _node(graph, "Transpose", before.input[0], to=last, perm=[0, 2, 3, 1]),
-            _node(graph, "Concat", last, last, to=wide, axis=3),
-            _node(graph, "Concat", wide, wide, to=both, axis=2),
-            _node(graph, "Shape", last, to=sides),
-            _node(graph, "Mul", sides, [1, 2, 2, 1], to=shape),
-            _node(graph, "Reshape", both, shape, to=large),
-            _node(graph, "Transpose", large, to=users[0].output[0], perm=[0, 3, 1, 2]),
+            make_node(graph, "Transpose", before.input[0], to=last, perm=[0, 2, 3, 1]),
+            make_node(graph, "Concat", last, last, to=wide, axis=3),
+            make_node(graph, "Concat", wide, wide, to=both, axis=2),
+            make_node(graph, "Shape", last, to=sides),
+            make_node(graph, "Mul", sides, [1, 2, 2, 1], to=shape),
+            make_node(graph, "Reshape", both, shape, to=large),
+            make_node(graph, "Transpose", large, to=users[0].output[0], perm=[0, 3, 1, 2]),
         )
         graph.node.remove(users[0])
-    _prune(graph)
+    prune(graph)
 
 
 def constant(graph: GraphProto, name: str) -> np.ndarray:
@@ -98,13 +98,13 @@ def _takes_pixels(graph: GraphProto, conv: NodeProto) -> bool:
 
 def _feed_stem(graph: GraphProto, conv: NodeProto, *nodes: NodeProto) -> None:
     scaling = np.float32(1 / PIXEL_SPREAD), np.uint8(PIXEL_MEAN)
-    pixels = _node(graph, "DequantizeLinear", "stem.bytes", *scaling, to="stem.pixels")
+    pixels = make_node(graph, "DequantizeLinear", "stem.bytes", *scaling, to="stem.pixels")
     conv.name, conv.input[0], conv.input[1] = STEM, "stem.pixels", "stem.kernel"
-    _insert(graph, conv, *nodes, pixels)
-    _prune(graph)
+    insert(graph, conv, *nodes, pixels)
+    prune(graph)
 
 
-def _node(
+def make_node(
     graph: GraphProto, operator: str, *inputs: ArrayLike, to: str, **attributes: object
 ) -> NodeProto:
     """Inputs other than names become constants."""
@@ -115,13 +115,13 @@ def _node(
     return helper.make_node(operator, names, [to], to, **attributes)  # type: ignore[arg-type]
 
 
-def _insert(graph: GraphProto, before: NodeProto, *nodes: NodeProto) -> None:
+def insert(graph: GraphProto, before: NodeProto, *nodes: NodeProto) -> None:
     place = list(graph.node).index(before)
     for node in reversed(nodes):
         graph.node.insert(place, node)
 
 
-def _prune(graph: GraphProto) -> None:
+def prune(graph: GraphProto) -> None:
     needed = {output.name for output in graph.output}
     for node in reversed(list(graph.node)):
         if needed & {*node.output}:

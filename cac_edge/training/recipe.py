@@ -79,6 +79,8 @@ class Recipe:
     def load(path: Path) -> "Recipe":
         try:
             settings = tomlkit.parse(path.read_text("utf-8-sig")).unwrap()
+            if isinstance(teacher := settings.get("teacher"), str):
+                settings["teacher"] = str(file_or_name(teacher, path.parent))
             return Recipe.of(_inherited(Recipe.of(settings), path.parent) | settings)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the recipe {path}: {error}") from error
@@ -89,12 +91,15 @@ class EdgeRecipe(Recipe):
     trunk: EdgeTrunk = "mobilenet"
     channels: int = 48  # Of the head.
     context: bool = False  # Whether the head also looks round at half resolution.
+    teacher: str = ""  # A model such as edge-large, which labels further pictures.
     threshold: float = 0.3  # It is stored in the model: see `Spec`.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 8 <= self.channels <= 512:
             raise ValueError("channels must be 8 to 512")
+        if self.teacher and self.scene_side % 128:
+            raise ValueError("with a teacher, scene_side must be a multiple of 128")
         if not 0 < self.threshold < 1:
             raise ValueError("threshold must be above 0 and below 1")
 

@@ -27,7 +27,7 @@ def verifier_loss(
 ) -> Tensor:
     """Each question's summed loss. `vectors`, `examples` and `shares` are of its examples."""
     with torch.no_grad():
-        logits, points, sides, places = _candidates(raw)
+        logits, points, sides, places = candidates(raw)
         used = logits.sigmoid() > LEAST_HEAT
         true = _matched(raw, places, answers) & used
         described = network.describe(keys, torch.cat([points - sides / 2, points + sides / 2], -1))
@@ -48,7 +48,7 @@ def verifier_loss(
     return (losses * weights * (used & ~corrected)).sum(dim=1) * given.amax(dim=1)
 
 
-def _candidates(raw: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def candidates(raw: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The surest peaks' logits, points, sides and cells."""
     # A little noise breaks the ties that bf16 leaves between neighbours.
     logits = raw[:, :1] + 1e-4 * torch.rand_like(raw[:, :1])

@@ -26,7 +26,8 @@ MOST_UPLOADED_BYTES = 3 * 7680 * 4320  # A larger frame is scaled on the host, a
 def build_options(spec: Spec) -> builder.BuildOptions:
     # Tuned for 1080p with one target, of 48 pixels.
     slots = tuple(slots_shape(spec, n) for n in (1, 1, spec.targets)) if spec.targets > 1 else ()
-    return builder.BuildOptions((min_side(spec),) * 2, (544, 960), (MAX_SIDE,) * 2, slots)
+    height, width = (side + -side % spec.side_multiple for side in (544, 960))
+    return builder.BuildOptions((min_side(spec),) * 2, (height, width), (MAX_SIDE,) * 2, slots)
 
 
 @dataclass(eq=False)
@@ -57,6 +58,8 @@ class TensorRTBackend(Backend):
 
     def find(self, search: Search) -> Cells | None:
         """Whoever has the GPU next takes along the frames of all who wait, as one batch."""
+        if self.spec.key_channels:  # Its keys are needed on the host.
+            return None
         if not isinstance(search.frame, DeviceFrame):
             if search.frame.size > MOST_UPLOADED_BYTES:
                 return None
@@ -83,7 +86,8 @@ class TensorRTBackend(Backend):
         self._close_runner.atexit = False
         try:
             self._finder = Finder(self._runner, self.spec, self.max_side)
-            if self.spec.finds_points and not parity.finds_its_peaks(
+            sifts = self.spec.finds_points and not self.spec.key_channels
+            if sifts and not parity.finds_its_peaks(
                 self.model, self._runner.run, lambda search: self._finder([search])[0]
             ):
                 raise BackendError("scaling on the GPU changes the result; try the torch backend")

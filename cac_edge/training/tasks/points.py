@@ -36,10 +36,11 @@ class Batch(NamedTuple):
     geometry: Tensor
     density: Tensor
     least_sizes: Tensor
+    unlabelled: Tensor  # Further images, for a teacher to ask about.
 
     @property
     def answers(self) -> Answers:
-        return Answers(*self[5:])
+        return Answers(*self[5:-1])
 
 
 def make_batch(recipe: Recipe, source: PairSource, rng: Generator) -> Batch:
@@ -47,7 +48,10 @@ def make_batch(recipe: Recipe, source: PairSource, rng: Generator) -> Batch:
     scenes = [scene for pair in pairs for scene in pair]
     asking = _questions(rng, scenes, source.own_examples, recipe.source == "scenes")
     rows = [_row(rng, scenes, *question) for question in asking]
-    return Batch(*questions.stacked([[scene.image for scene in scenes], *zip(*rows, strict=True)]))
+    images, *columns = questions.stacked(
+        [[each.image for each in scenes], *zip(*rows, strict=True)]
+    )
+    return Batch._make([images, *columns, images[:0].clone()])
 
 
 def slots_of(network: Edge | EdgeVit, keys: Tensor, examples: Tensor, shares: Tensor) -> Tensor:
@@ -61,9 +65,11 @@ def question_weights(answers: Answers) -> Tensor:
     return 0.3 * (answers.density.sum(dim=(1, 2)) + 8) ** -0.7 / len(answers.density)
 
 
-def map_losses(recipe: Recipe, raw: Tensor, answers: Answers) -> dict[str, Tensor]:
+def map_losses(
+    recipe: Recipe, raw: Tensor, answers: Answers, empty_weight: float = 0
+) -> dict[str, Tensor]:
     weights = question_weights(answers)[:, None, None]
-    centres = centre_loss(raw, answers, recipe.empty_weight)
+    centres = centre_loss(raw, answers, empty_weight or recipe.empty_weight)
     core = answers.nearness * (answers.nearness > CORE)
     errors = (raw[:, 2:] - answers.geometry).abs()
     geometry = (2 * errors[:, :2].sum(dim=1) + errors[:, 2:].sum(dim=1)) * core
