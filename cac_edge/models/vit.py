@@ -60,8 +60,10 @@ class WindowedViT(nn.Module):
     def __init__(self, depth: int = 12) -> None:
         super().__init__()
         self.patches = nn.Conv2d(3, WIDTH, PATCH, PATCH)
-        self.places = nn.Parameter(torch.zeros(1, WINDOW**2, WIDTH))
-        self.prefix = nn.Parameter(torch.zeros(1, PREFIX, WIDTH))
+        self.places: Tensor
+        self.prefix: Tensor
+        self.register_buffer("places", torch.zeros(1, WINDOW**2, WIDTH))
+        self.register_buffer("prefix", torch.zeros(1, PREFIX, WIDTH))
         self.blocks = nn.ModuleList(Block() for _ in range(depth))
         self.reduce = nn.ModuleList(Conv(WIDTH, TAP_CHANNELS, relu=False) for _ in range(TAPS))
 
