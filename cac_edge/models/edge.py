@@ -13,6 +13,7 @@ KEY_CHANNELS = 128
 GROUPS = 8
 SLOTS = 8
 SHAPE_VALUES = 4
+RAW_MAPS = 6
 KEY_STRIDE = 8
 MAP_STRIDE = 4
 OBJECT_SIZE = 24
@@ -51,7 +52,7 @@ class Edge(Network):
         self.head = nn.Sequential(
             Conv(channels, channels, 3), Residual(*wider), Residual(Conv(channels, channels, 3))
         )
-        self.predict = point_predictor(channels)
+        self.predict = _predictor(channels)
 
     def keys(self, images: Tensor) -> Tensor:
         """The stride-8 map of one or N images, which examples are pooled from and matched to."""
@@ -80,13 +81,14 @@ class Edge(Network):
             halves.append(weights @ half.flatten(2).transpose(1, 2))
         grouped = torch.cat(halves, dim=-1).unflatten(-1, (GROUPS, -1))
         units = (grouped / length(grouped, dim=-1)).flatten(2)
-        return torch.cat([units, shape_values(sides)], dim=-1)
+        return torch.cat([units, _shape_values(sides)], dim=-1)
 
-    def match(self, keys: Tensor, slots: Tensor) -> Tensor:
+    def match(self, keys: Tensor, slots: Tensor, hint: Tensor | None = None) -> Tensor:
         """Raw stride-4 maps: centre logit, density logit, x and y offset, log width and height.
 
         `slots` is (N, K, D + 1): example vectors, each followed by its share of the examples.
         All zeros ask for whatever repeats. One map of keys may serve all N.
+        A `hint` is added to the head's input.
         """
         batch, _, height, width = keys.shape
         vectors, shares = slots[..., :-1], slots[..., -1:]
@@ -105,6 +107,7 @@ class Edge(Network):
         summary = torch.cat([mean[:, 0], agreement, (shares * shares).sum(dim=1)], dim=-1)
         gain, bias = self.condition(summary.to(keys.dtype))[..., None, None].chunk(2, dim=1)
         evidence = self.from_similarity(similarity.to(keys.dtype))
+        evidence = evidence if hint is None else evidence + hint
         hidden = (self.appearance(keys) * (gain + 0.5) + bias + evidence).relu()
         return functional.pixel_shuffle(self.predict(self.head(hidden)), 2).float()
 
@@ -115,9 +118,9 @@ class Edge(Network):
         return point_maps(self.match(self.keys(frame), slots.unflatten(0, (-1, SLOTS))))
 
 
-def point_predictor(channels: int) -> nn.Conv2d:
+def _predictor(channels: int) -> nn.Conv2d:
     """The last layer: six raw maps, for each of a key's four cells."""
-    predict = nn.Conv2d(channels, 6 * 4, 1)
+    predict = nn.Conv2d(channels, 4 * RAW_MAPS, 1)
     assert predict.bias is not None
     nn.init.normal_(predict.weight, std=0.01)
     nn.init.zeros_(predict.bias)
@@ -133,7 +136,7 @@ def point_maps(raw: Tensor) -> Tensor:
     return torch.cat(maps, dim=1).flatten(0, 1)
 
 
-def shape_values(sides: Tensor) -> Tensor:
+def _shape_values(sides: Tensor) -> Tensor:
     """What an example's vector says of its box."""
     log_sides = torch.log(sides / OBJECT_SIZE)
     aspect = (log_sides[..., :1] - log_sides[..., 1:]).abs()

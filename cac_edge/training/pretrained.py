@@ -20,6 +20,7 @@ def load_pretrained(network: nn.Module, origin: str | Path) -> None:
             network.trunk.load_published(published)
         except (KeyError, RuntimeError) as error:
             raise ModelError(f"{origin} does not hold DINOv2's ViT-S with registers") from error
+        return
     for trunk in [module for module in network.modules() if isinstance(module, Trunk)]:
         layers = convs(trunk)
         try:

@@ -110,7 +110,8 @@ class EdgeVitRecipe(Recipe):
     scene_side: int = 384
     frozen: list[str] = field(default_factory=list)
     depth: int = 12  # Transformer blocks.
-    channels: int = 128  # Of the head.
+    channels: int = 96  # Of the guide.
+    inner: str = "edge"  # The model that a new network's copy of `edge` starts as.
     threshold: float = 0.5  # Stored in the model: see `Spec`.
 
     def __post_init__(self) -> None:

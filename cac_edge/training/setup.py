@@ -18,7 +18,7 @@ from cac_edge.models.layers import Network, convs
 from cac_edge.models.vit import PATCH, WINDOW
 from cac_edge.training.norms import measure_norms
 from cac_edge.training.pretrained import load_pretrained
-from cac_edge.training.recipe import Recipe, file_or_name
+from cac_edge.training.recipe import EdgeVitRecipe, Recipe, file_or_name
 from cac_edge.training.tasks import AnyTask
 
 FITTED_SCENES = 96
@@ -46,23 +46,17 @@ def initialise(
 ) -> None:
     recipe = task.recipe
     if recipe.start:
-        start = load_network(start_model(recipe, home))
-        for layer in convs(start):
-            layer.unfold()
-        try:  # Adapters are new, and stay at zero.
-            network.load_state_dict(network.state_dict() | start.state_dict())
-        except RuntimeError as error:
-            raise InputError(f"{recipe.start} was trained with another trunk or variant") from error
+        _copy(start_model(recipe, home), network)
     elif recipe.pretrained:
         load_pretrained(network, file_or_name(recipe.pretrained, home))
-        if isinstance(network, EdgeVit):
+        if isinstance(network, EdgeVit) and isinstance(recipe, EdgeVitRecipe):
+            _copy(Model.load(file_or_name(recipe.inner, home)), network.edge)
             _fit_reductions(network, make_batch, recipe)
+            _measure(network, _norms(network.edge), task, make_batch, keep_outputs=True)
     if recipe.start or not recipe.batch_statistics:
         published = bool(recipe.pretrained) and not recipe.start
-        network.eval()
-        norms = [n for name, n in _norms(network) if not (published and "trunk." in name)]
-        batch = make_batch(np.random.default_rng(recipe.seed))
-        measure_norms(norms, lambda: task.losses(network, batch), keep_outputs=bool(recipe.start))
+        norms = [each for each in _norms(network) if not (published and "trunk." in each[0])]
+        _measure(network, norms, task, make_batch, keep_outputs=bool(recipe.start))
 
 
 def set_modes(network: Network, recipe: Recipe) -> None:
@@ -74,6 +68,28 @@ def set_modes(network: Network, recipe: Recipe) -> None:
             network.get_submodule(name).eval().requires_grad_(False)
         except AttributeError as error:
             raise InputError(f"cannot freeze {name}: {error}") from error
+
+
+def _measure(
+    network: Network,
+    norms: list[tuple[str, nn.BatchNorm2d]],
+    task: AnyTask,
+    make_batch: Callable[[Generator], Any],
+    keep_outputs: bool,
+) -> None:
+    network.eval()
+    batch = make_batch(np.random.default_rng(task.recipe.seed))
+    measure_norms([norm for _, norm in norms], lambda: task.losses(network, batch), keep_outputs)
+
+
+def _copy(model: Model, network: Network) -> None:
+    start = load_network(model)
+    for layer in convs(start):
+        layer.unfold()
+    try:  # Adapters are new, and stay at zero.
+        network.load_state_dict(network.state_dict() | start.state_dict())
+    except RuntimeError as error:
+        raise InputError(f"{model.spec.name} was trained with another trunk or variant") from error
 
 
 def _fit_reductions(
