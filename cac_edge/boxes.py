@@ -13,10 +13,10 @@ LEAST_SHARE_INSIDE = 0.5
 SAME_OBJECT_IOU = 0.6
 
 
-def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
+def check_boxes(boxes: ArrayLike | None, width: int, height: int) -> np.ndarray:
     """The boxes clipped to the image, as (N, 4) floats, or an error that names a bad one."""
     try:
-        array = np.array(boxes, dtype=np.float64)
+        array = np.array([] if boxes is None else boxes, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"boxes must be rows of four numbers (x1, y1, x2, y2): {error}") from error
     if not array.size:
@@ -37,9 +37,7 @@ def check_boxes(boxes: ArrayLike, width: int, height: int) -> np.ndarray:
             ),
             "covers under a pixel; give pixels, not fractions": kept < 1,
         }
-    for fault, found in faults.items():
-        if found.any():
-            raise InputError(f"the box {written(array[found.any(axis=1)][0])} {fault}")
+    _refuse_faulty("box", array, faults)
     return inside
 
 
@@ -47,13 +45,40 @@ def check_negatives(
     negatives: ArrayLike | None, examples: np.ndarray, width: int, height: int
 ) -> np.ndarray:
     """As `check_boxes`, but there may be none, and none may lie on an example."""
-    if negatives is None or (isinstance(negatives, Sized) and not len(negatives)):
+    if is_empty(negatives):
         return np.zeros((0, 4))
     checked = check_boxes(negatives, width, height)
     for box in checked:
         if (overlaps(box, examples) > SAME_OBJECT_IOU).any():
             raise InputError(f"the box {written(box)} is both an example and a negative")
     return checked
+
+
+def is_empty(rows: ArrayLike | None) -> bool:
+    return rows is None or (isinstance(rows, Sized) and not len(rows))
+
+
+def check_points(points: ArrayLike | None, width: int, height: int) -> np.ndarray:
+    """The points as (N, 2) floats, or an error that names a bad one. There may be none."""
+    try:
+        array = np.array([] if points is None else points, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"points must be rows of two numbers (x, y): {error}") from error
+    if array.shape != (0,) and (array.ndim > 2 or array.shape[-1:] != (2,)):
+        raise InputError(f"points must have shape (N, 2), as (x, y), not {array.shape}")
+    array = array.reshape(-1, 2)
+    faults = {
+        "is not finite": ~np.isfinite(array),
+        f"lies outside the {width}x{height} image": (array < 0) | (array > [width, height]),
+    }
+    _refuse_faulty("point", array, faults)
+    return array
+
+
+def _refuse_faulty(what: str, rows: np.ndarray, faults: dict[str, np.ndarray]) -> None:
+    for fault, found in faults.items():
+        if found.any():
+            raise InputError(f"the {what} {written(rows[found.any(axis=1)][0])} {fault}")
 
 
 def overlaps(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -74,7 +99,20 @@ def mean_size(boxes: np.ndarray) -> float:
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, :2] + boxes[:, 2:]) / 2
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def sides_of(boxes: np.ndarray) -> np.ndarray:
+    return np.asarray(boxes[..., 2:] - boxes[..., :2])
+
+
+def boxes_round(points: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    return np.concatenate([points - sides / 2, points + sides / 2], axis=-1)
+
+
+def distances_in_sides(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """From a box's centre: 0.5 on the ellipse that fills the box. Either may be one or many."""
+    return np.asarray(np.linalg.norm((points - centres(boxes)) / sides_of(boxes), axis=-1))
 
 
 def parse_box(text: str) -> list[float]:

@@ -1,21 +1,26 @@
 """The object that applications hold."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from cac_edge.boxes import check_boxes, check_points, is_empty, written
+from cac_edge.clicks import box_at
+from cac_edge.correction import corrected
 from cac_edge.decoding import Settings
 from cac_edge.detection import Detector, LateDetector
 from cac_edge.discovery import discover
 from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
-from cac_edge.exemplars import DEFAULT_NAME, Exemplars
+from cac_edge.exemplars import DEFAULT_NAME, Exemplars, check_number
 from cac_edge.files import PathLike
-from cac_edge.media.images import ImageLike, as_pixels
+from cac_edge.media.images import ImageLike, as_frame, as_pixels
 from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
 from cac_edge.model_file import Method, Model
 from cac_edge.pixels import Pixels
@@ -76,20 +81,72 @@ class Counter:
         """Do now what the first count would: on TensorRT, build or load the engine."""
         self._backend.prepare()
 
-    def embed(self, image: ImageLike, boxes: ArrayLike, name: str = DEFAULT_NAME) -> Exemplars:
-        """Learn a target from tight boxes round a few examples; three is a good number."""
+    def embed(
+        self,
+        image: ImageLike,
+        boxes: ArrayLike | None = None,
+        name: str = DEFAULT_NAME,
+        *,
+        negatives: ArrayLike | None = None,
+        points: ArrayLike | None = None,
+    ) -> Exemplars:
+        """Learn a target from a few examples; three is a good number.
+
+        Args:
+            boxes: Tight boxes round the examples.
+            negatives: Boxes round things that must not be counted.
+            points: Clicks on examples, as (x, y), beside the boxes or in their place. The model
+                finds a box for each.
+        """
         self._check_asked(examples=True)
-        exemplars = Exemplars.cut(image, boxes, name)
+        frame = as_frame(image)
+        size = frame.shape[1::-1]
+        if len(clicks := check_points(points, *size)):
+            drawn = [] if is_empty(boxes) else [*check_boxes(boxes, *size)]
+            check_number(len(drawn) + len(clicks))
+            boxes = drawn + self._boxes_at(frame, clicks)
+        exemplars = Exemplars.cut(frame, boxes, name, negatives)
+        self._targets([exemplars])
+        return exemplars
+
+    def correct(
+        self,
+        exemplars: Exemplars,
+        image: ImageLike,
+        *,
+        add: ArrayLike | None = None,
+        remove: ArrayLike | None = None,
+    ) -> Exemplars:
+        """New exemplars that also hold a person's corrections of the count in this image.
+
+        In this image they are certain, and the latest at a place wins. In other images they are
+        further examples and negatives.
+
+        Args:
+            add: Points (x, y) on objects that were missed.
+            remove: Points on things that were counted and must not be.
+        """
+        self._check_asked(examples=True)
+        if not isinstance(exemplars, Exemplars):
+            raise InputError("correct takes one target, from Counter.embed or Exemplars.load")
+        frame = as_frame(image)
+        added, removed = (check_points(each, *frame.shape[1::-1]) for each in (add, remove))
+        check_number(len(exemplars.drawn), len(removed), len(added))
+
+        def box_round(point: np.ndarray) -> np.ndarray | None:
+            with self._proposer() as counter:
+                return box_at(counter._backend, frame, point)
+
+        result = self.count(frame, exemplars, method="peaks")
+        exemplars = corrected(exemplars, frame, result, added, removed, box_round)
         self._targets([exemplars])
         return exemplars
 
     def discover(self, image: ImageLike) -> Exemplars | None:
         """The examples that `count` uses when it is given none, or None if nothing repeats."""
         self._check_asked(examples=True)
-        if self._backend.spec.proposes:
-            return discover(self._backend, self._embedder, as_pixels(image))
-        with Counter(backend="onnxruntime") as default:
-            return default.discover(image)
+        with self._proposer() as counter:
+            return discover(counter._backend, counter._embedder, as_pixels(image))
 
     def count(
         self,
@@ -179,6 +236,26 @@ class Counter:
             return detector(self._targets([found])) if found else None
 
         return LateDetector(start, settings.heatmap)
+
+    @contextmanager
+    def _proposer(self) -> Iterator["Counter"]:
+        """A counter whose model finds objects without examples: this one, or the default."""
+        if self._backend.spec.proposes:
+            yield self
+        else:
+            with Counter(backend="onnxruntime") as default:
+                yield default
+
+    def _boxes_at(self, frame: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
+        boxes = []
+        with self._proposer() as counter:
+            for point in points:
+                if (box := box_at(counter._backend, frame, point)) is None:
+                    raise InputError(
+                        f"no object was found at {written(point)}; click its middle, or give a box"
+                    )
+                boxes.append(box)
+        return boxes
 
     def _check_asked(
         self, examples: bool, threshold: float | None = None, method: Method | None = None

@@ -8,12 +8,15 @@ from typing import get_args
 import cv2
 import numpy as np
 
+from cac_edge.boxes import boxes_round
 from cac_edge.doubts import doubts, lowest_score
 from cac_edge.embedding import Target
 from cac_edge.errors import InputError
+from cac_edge.exemplars import fingerprint
 from cac_edge.looking import Sighting
 from cac_edge.model_file import Method, Spec
 from cac_edge.peaks import Peaks, distinct
+from cac_edge.pins import Pins
 from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.runtime.backend import Channel
@@ -39,7 +42,7 @@ class Settings:
 
 
 class Decoder:
-    """Merges duplicate candidates, applies the threshold, and says what is in doubt.
+    """Merges duplicates, applies corrections and the threshold, and says what is in doubt.
 
     A detector gives it the candidates that score above `floor`, with their maps if `needs_maps`.
     """
@@ -55,15 +58,14 @@ class Decoder:
         self.threshold = settings.threshold or spec.threshold
         self.floor = lowest_score(self.threshold)
         self.needs_maps = self._heatmap or self._method == "integral"
+        self._first = True
 
     @stage("peaks")
     def __call__(self, frame: Pixels, sightings: Sequence[Sighting]) -> Result:
         """The result for a frame, from one sighting of each target."""
         spec, size = self._spec, frame.shape[1::-1]
-        candidates = Peaks.joined([each.peaks for each in sightings])
-        labels = np.repeat(np.arange(len(sightings)), [len(s.peaks.scores) for s in sightings])
-        keep = distinct(candidates, spec.merge_distance)
-        candidates, labels = candidates.subset(keep), labels[keep]
+        pins = self._pins(frame)
+        candidates, labels = self._merged(sightings, pins)
         warnings = [
             sentence
             for label, target in enumerate(self._targets)
@@ -72,12 +74,11 @@ class Decoder:
         passed = candidates.scores > self.threshold
         (points, sides, scores), labels = candidates.subset(passed), labels[passed]
         points = points.clip(0, np.subtract(size, 0.5))
-        boxes = np.hstack([points - sides / 2, points + sides / 2]).clip(0, size * 2)
+        boxes = boxes_round(points, sides).clip(0, size * 2)
         counts = np.bincount(labels, minlength=len(sightings)).tolist()
         if self._method == "integral" and (counts[0] or spec.method == "integral"):
             # A model that was made to find points sums bare ground to a little too.
-            density = sightings[0].maps[Channel.DENSITY]
-            counts = [round(spec.density_gain * density.sum(dtype=np.float64))]
+            counts = [self._integral(sightings[0], pins[0])]
         return Result(
             counts={each.name: count for each, count in zip(self._targets, counts, strict=True)},
             points=points.astype(np.float32),
@@ -87,6 +88,33 @@ class Decoder:
             heatmap=self._heat(frame, sightings) if self._heatmap else None,
             warnings=tuple(warnings),
         )
+
+    def _pins(self, frame: Pixels) -> list[Pins]:
+        """Each target's in this frame. Later frames of a video are not converted just to see."""
+        at_hand, self._first = self._first or isinstance(frame, np.ndarray), False
+        if not (at_hand and any(target.pins for target in self._targets)):
+            return [Pins()] * len(self._targets)
+        origin = fingerprint(frame)
+        return [target.pins.get(origin, Pins()) for target in self._targets]
+
+    def _merged(self, sightings: Sequence[Sighting], pins: list[Pins]) -> tuple[Peaks, np.ndarray]:
+        """One candidate for each object, surest first, and its target. Added objects all stay."""
+        reach = self._spec.merge_distance
+        added = [own.objects() for own in pins]
+        parts = added + [own.spare(s.peaks, reach) for s, own in zip(sightings, pins, strict=True)]
+        labels = np.repeat([*range(len(pins))] * 2, [len(part.scores) for part in parts])
+        candidates, certain = Peaks.joined(parts), sum(len(part.scores) for part in added)
+        keep = distinct(candidates, reach)
+        keep = np.concatenate([np.arange(certain), keep[keep >= certain]])
+        return candidates.subset(keep), labels[keep]
+
+    def _integral(self, sighting: Sighting, pins: Pins) -> int:
+        """The sum of the density, in which each pinned object is exactly one or none."""
+        density = sighting.maps[Channel.DENSITY]
+        rows, columns = np.indices(density.shape).reshape(2, -1)
+        places = (np.column_stack([columns, rows]) + 0.5) * self._spec.map_stride / sighting.factors
+        free = density.ravel()[~pins.cover(places)].sum(dtype=np.float64)
+        return round(self._spec.density_gain * free) + len(pins.objects().scores)
 
     def _heat(self, frame: Pixels, sightings: Sequence[Sighting]) -> np.ndarray:
         height, width = frame.shape[:2]

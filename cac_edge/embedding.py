@@ -1,6 +1,8 @@
 """From example crops to the vectors that frames are matched against. Runs once per target."""
 
-from dataclasses import dataclass
+import hashlib
+import threading
+from dataclasses import dataclass, field
 from itertools import product
 
 import cv2
@@ -8,9 +10,12 @@ import numpy as np
 
 from cac_edge.exemplars import Example, Exemplars
 from cac_edge.model_file import Model, Spec
+from cac_edge.pins import Pins, pins_by_origin
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 from cac_edge.scaling import resize, stretch
+
+MOST_KEPT_VECTORS = 1024  # Enough for the fullest target, so that a correction embeds only itself.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +27,7 @@ class Target:
     slots: np.ndarray
     sizes_at_home: dict[int, float]  # By the fingerprint of each image that gave examples.
     size_ratio: float  # Of the largest example to the smallest, each against its own image's.
+    pins: dict[int, Pins] = field(default_factory=dict)  # By fingerprint too.
 
 
 class Embedder:
@@ -30,6 +36,8 @@ class Embedder:
     def __init__(self, model: Model) -> None:
         self.spec = model.spec
         self._embed = Session(model.graph("embed"), threads=1)
+        self._kept: dict[bytes, np.ndarray] = {}  # The least recently used comes first.
+        self._lock = threading.Lock()
 
     def __call__(self, exemplars: Exemplars) -> Target:
         spec, views = self.spec, self._views(exemplars)
@@ -38,19 +46,27 @@ class Embedder:
         for slot, (degrees, (crop, box)) in zip(
             slots[len(views) :], product(spec.spare_turns, views), strict=False
         ):
-            turned, turned_box = _turned(crop, box, degrees, spec)
-            slot[:-1] = self._embed(crop=turned, box=turned_box)
-        sizes = exemplars.sizes_by_origin
-        return Target(exemplars.name, exemplars.size, slots, sizes, exemplars.size_ratio)
+            slot[:-1] = self._vector(*_turned(crop, box, degrees, spec))
+        sizes, pins = exemplars.sizes_by_origin, pins_by_origin(exemplars)
+        return Target(exemplars.name, exemplars.size, slots, sizes, exemplars.size_ratio, pins)
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
-        return np.array([self._embed(crop=crop, box=box) for crop, box in self._views(exemplars)])
+        return np.array([self._vector(*view) for view in self._views(exemplars)])
 
     def whole(self, frame: np.ndarray) -> np.ndarray:
         """The slots of a model that finds its own examples in the frame."""
         side = self.spec.crop_side
         box = np.array([0, 0, side, side], np.float32)
         return fill_slots(self._embed(crop=stretch(frame, side, side), box=box)[None], 1)
+
+    def _vector(self, crop: np.ndarray, box: np.ndarray) -> np.ndarray:
+        key = hashlib.sha256(crop.tobytes() + box.tobytes()).digest()
+        with self._lock:
+            vector = self._kept.pop(key, None)
+            self._kept[key] = vector = self._embed(crop=crop, box=box) if vector is None else vector
+            if len(self._kept) > MOST_KEPT_VECTORS:
+                del self._kept[next(iter(self._kept))]
+            return vector
 
     def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
         spec, sizes = self.spec, exemplars.usual_sizes

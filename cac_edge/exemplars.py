@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cac_edge.archive import Format
-from cac_edge.boxes import check_boxes, check_negatives, mean_size
+from cac_edge.boxes import centres, check_boxes, check_negatives, distances_in_sides, mean_size
 from cac_edge.errors import InputError
 from cac_edge.files import PathLike, replacing
 from cac_edge.media.images import ImageLike, as_frame
@@ -25,6 +25,7 @@ MAX_EXAMPLES = 256
 # per object at most: room for models that look further or closer than today's.
 CONTEXT_SIZES = 3.5
 KEPT_OBJECT_PX = 64
+REACH = 0.5  # The ellipse that fills a box, in its sides.
 
 
 class Example(NamedTuple):
@@ -32,8 +33,22 @@ class Example(NamedTuple):
     box: np.ndarray  # In the crop's pixels.
     scale: float  # Crop pixels per pixel of the image that it was cut from.
     origin: int = 0  # That image's fingerprint. Format 1 lacks it.
-    place: np.ndarray | None = None  # The box in that image's pixels. Formats 1 and 2 lack it.
+    # The box in that image's pixels. A correction's may cross the border. Formats 1 and 2 lack it.
+    place: np.ndarray | None = None
     corrected: bool = False  # Whether `Counter.correct` made it.
+    reach: float = REACH  # How far round its centre a correction or negative holds in its image.
+    usual_size: float | None = None  # Of the target in that image, as a correction found it.
+
+    @property
+    def centre(self) -> np.ndarray:
+        """That of its place."""
+        assert self.place is not None
+        return centres(self.place)
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """From the centre of its place, in the sides of that."""
+        assert self.place is not None
+        return distances_in_sides(points, self.place)
 
     @property
     def size(self) -> float:
@@ -53,22 +68,20 @@ class Exemplars:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
             raise InputError(f"a target's name must be printable text, not {self.name!r}")
-        _check_number(len(self.drawn), len(self.negatives))
-        if len(self) > MAX_EXAMPLES:
-            raise InputError(f"a target takes {MAX_EXAMPLES} examples and added objects at most")
+        check_number(len(self.drawn), len(self.negatives), len(self) - len(self.drawn))
 
     @classmethod
     def cut(
         cls,
         image: ImageLike,
-        boxes: ArrayLike,
+        boxes: ArrayLike | None,
         name: str = DEFAULT_NAME,
         negatives: ArrayLike | None = None,
     ) -> "Exemplars":
         frame = as_frame(image)
         wanted = check_boxes(boxes, frame.shape[1], frame.shape[0])
         unwanted = check_negatives(negatives, wanted, frame.shape[1], frame.shape[0])
-        _check_number(len(wanted), len(unwanted))
+        check_number(len(wanted), len(unwanted))
         cut = partial(cut_example, frame, size=mean_size(wanted), origin=fingerprint(frame))
         return cls(tuple(map(cut, wanted)), name, tuple(map(cut, unwanted)))
 
@@ -90,7 +103,8 @@ class Exemplars:
     @property
     def usual_sizes(self) -> dict[int, float]:
         """`sizes_by_origin`, and the best guess for images with only corrections or negatives."""
-        guesses = _sizes_by_origin(self.negatives) | _sizes_by_origin(self.examples)
+        every = (*self.negatives, *self.examples)
+        guesses = {each.origin: each.usual_size or each.size for each in every}
         return guesses | self.sizes_by_origin
 
     @property
@@ -120,7 +134,7 @@ class Exemplars:
 
     def __bytes__(self) -> bytes:
         header: dict[str, Any] = {"name": self.name}
-        crops = {}
+        crops: dict[str, np.ndarray] = {}
         for kind, folder in CROP_FOLDERS.items():
             header[kind] = [_entry(each) for each in getattr(self, kind)]
             crops |= {f"{folder}/{n}": each.crop for n, each in enumerate(getattr(self, kind))}
@@ -154,9 +168,11 @@ def _sizes_by_origin(examples: Sequence[Example]) -> dict[int, float]:
     return {origin: _mean_size(group) for origin, group in groups.items()}
 
 
-def _check_number(count: int, negatives: int) -> None:
+def check_number(count: int, negatives: int = 0, added: int = 0) -> None:
     if not 1 <= count <= MAX_EXAMPLES:
         raise InputError(f"a target takes 1 to {MAX_EXAMPLES} examples, not {count}; 3 is typical")
+    if count + added > MAX_EXAMPLES:
+        raise InputError(f"a target takes {MAX_EXAMPLES} examples and added objects at most")
     if negatives > MAX_EXAMPLES:
         raise InputError(f"a target takes {MAX_EXAMPLES} negatives and removed objects at most")
 
@@ -180,6 +196,8 @@ def _entry(example: Example) -> dict[str, Any]:
         "origin": example.origin,
         "place": None if example.place is None else example.place.tolist(),
         "corrected": example.corrected,
+        "reach": example.reach,
+        "usual_size": example.usual_size,
     }
 
 
@@ -193,6 +211,10 @@ def _stored(entry: dict[str, Any], crop: np.ndarray) -> Example:
     place, corrected = entry.get("place"), bool(entry.get("corrected"))
     if place is not None or corrected:
         left, top, right, bottom = place = np.array(place, float)
-        if not (0 <= left < right < np.inf and 0 <= top < bottom < np.inf):
+        if not (-np.inf < left < right < np.inf and -np.inf < top < bottom < np.inf):
             raise ValueError("an example has an impossible place")
-    return Example(crop, box, entry["scale"], int(entry.get("origin", 0)), place, corrected)
+    reach, usual_size = entry.get("reach", REACH), entry.get("usual_size")
+    if not (0 < reach <= REACH and (usual_size is None or 0 < usual_size < np.inf)):
+        raise ValueError("an example has an impossible reach or usual size")
+    origin = int(entry.get("origin", 0))
+    return Example(crop, box, entry["scale"], origin, place, corrected, reach, usual_size)
