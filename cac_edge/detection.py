@@ -11,9 +11,10 @@ from cac_edge import zoom
 from cac_edge.decoding import Decoder, Settings
 from cac_edge.embedding import Target
 from cac_edge.exemplars import DEFAULT_NAME, fingerprint
-from cac_edge.looking import Query, Sighting, look, window
+from cac_edge.looking import Query, Sighting, window
 from cac_edge.pixels import Pixels
 from cac_edge.result import Result
+from cac_edge.rivals import look_with_rivals
 from cac_edge.runtime.backend import Backend
 from cac_edge.scaling import MAX_SCALED_PIXELS
 
@@ -59,7 +60,7 @@ class Detector:
             for target, held in pairs:
                 if origin in target.sizes_at_home:
                     held.hold(target.sizes_at_home[origin] / resolution, time)
-        queries = [Query(target.slots, held.size * resolution) for target, held in pairs]
+        queries = [Query(each.slots, held.size * resolution, each.rival) for each, held in pairs]
         self._last = frame.shape, queries
         if early and early.sizes == [each.size for each in queries]:
             sightings = early.sightings.result()
@@ -75,7 +76,7 @@ class Detector:
         return self._decode(frame, sightings)
 
     def _look(self, frame: Pixels, queries: list[Query]) -> list[Sighting]:
-        return look(self._backend, frame, queries, self._floor, self._needs_maps)
+        return look_with_rivals(self._backend, frame, queries, self._floor, self._needs_maps)
 
     def _search(self, frame: Pixels, query: Query, first: Sighting) -> tuple[float, Sighting]:
         """The octaves from the query's size to the best, and the whole frame's sighting there."""
@@ -87,9 +88,9 @@ class Detector:
         def look_at(image: Pixels, octaves: float) -> Sighting:
             if image is frame and octaves in seen:
                 return seen[octaves]
-            resized = Query(query.slots, query.size * 2**octaves)
+            resized = query._replace(size=query.size * 2**octaves)
             maps = self._needs_maps and image is frame
-            sighting = look(self._backend, image, [resized], self._floor, maps)[0]
+            sighting = look_with_rivals(self._backend, image, [resized], self._floor, maps)[0]
             return seen.setdefault(octaves, sighting) if image is frame else sighting
 
         pixels = frame.shape[0] * frame.shape[1]

@@ -28,6 +28,7 @@ class Target:
     sizes_at_home: dict[int, float]  # By the fingerprint of each image that gave examples.
     size_ratio: float  # Of the largest example to the smallest, each against its own image's.
     pins: dict[int, Pins] = field(default_factory=dict)  # By fingerprint too.
+    rival: np.ndarray | None = None  # The negatives' slots, for a model with no verifier.
 
 
 class Embedder:
@@ -48,7 +49,15 @@ class Embedder:
         ):
             slot[:-1] = self._vector(*_turned(crop, box, degrees, spec))
         sizes, pins = exemplars.sizes_by_origin, pins_by_origin(exemplars)
-        return Target(exemplars.name, exemplars.size, slots, sizes, exemplars.size_ratio, pins)
+        return Target(
+            exemplars.name,
+            exemplars.size,
+            slots,
+            sizes,
+            exemplars.size_ratio,
+            pins,
+            self._rival(exemplars),
+        )
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
         return np.array([self._vector(*view) for view in self._views(exemplars)])
@@ -59,6 +68,12 @@ class Embedder:
         box = np.array([0, 0, side, side], np.float32)
         return fill_slots(self._embed(crop=stretch(frame, side, side), box=box)[None], 1)
 
+    def _rival(self, exemplars: Exemplars) -> np.ndarray | None:
+        if self.spec.key_channels or not exemplars.negatives:
+            return None
+        views = self._views(exemplars, negatives=True)
+        return fill_slots(np.array([self._vector(*view) for view in views]), self.spec.slots)
+
     def _vector(self, crop: np.ndarray, box: np.ndarray) -> np.ndarray:
         key = hashlib.sha256(crop.tobytes() + box.tobytes()).digest()
         with self._lock:
@@ -68,9 +83,12 @@ class Embedder:
                 del self._kept[next(iter(self._kept))]
             return vector
 
-    def _views(self, exemplars: Exemplars) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _views(
+        self, exemplars: Exemplars, negatives: bool = False
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         spec, sizes = self.spec, exemplars.usual_sizes
-        return [_centred(e, spec.object_size / sizes[e.origin], spec) for e in exemplars.examples]
+        examples = exemplars.negatives if negatives else exemplars.examples
+        return [_centred(each, spec.object_size / sizes[each.origin], spec) for each in examples]
 
 
 def _centred(example: Example, scale: float, spec: Spec) -> tuple[np.ndarray, np.ndarray]:

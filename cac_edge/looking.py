@@ -20,6 +20,7 @@ NO_MAPS = np.zeros((0, 0, 0), np.float32)
 class Query(NamedTuple):
     slots: np.ndarray
     size: float  # Pixels across the objects in this frame, as far as is known.
+    rival: np.ndarray | None = None  # The slots of its negatives, for `look_with_rivals`.
 
 
 class Sighting(NamedTuple):

@@ -1,8 +1,9 @@
+import cv2
 import numpy as np
 import pytest
 
 from cac_edge import Counter, Exemplars, InputError
-from cac_edge.boxes import overlaps
+from cac_edge.boxes import boxes_round, overlaps
 from cac_edge.demo import Belt
 from cac_edge.runtime.onnx_cpu import Session
 from tests.material import assert_found, resized
@@ -144,6 +145,45 @@ def test_added_objects_are_examples_in_other_photos(counter, washers, belt):
     other = Belt(640, 400, frames=1, seed=5)[0]
     result = counter.count(other.image, fixed)
     assert np.mean([near(result, block) for block in other.blocks]) > 0.6
+
+
+def discs(seed):
+    """Plain discs, look-alikes with a stripe, and the centres of each."""
+    rng, image = np.random.default_rng(seed), np.full((260, 390, 3), 70, np.uint8)
+    points = rng.permutation(np.mgrid[35:390:64, 35:260:64].reshape(2, -1).T)
+    plain, striped = np.split(points + rng.integers(-6, 7, points.shape), 2)
+    for centre in [*plain.tolist(), *striped.tolist()]:
+        cv2.circle(image, centre, 18, (60, 170, 230), -1, cv2.LINE_AA)
+    for x, y in striped.tolist():
+        cv2.line(image, (x - 13, y), (x + 13, y), (40, 60, 90), 3, cv2.LINE_AA)
+    return image, plain, striped
+
+
+@pytest.mark.parametrize("name", ["counter", "gmn"])
+def test_negatives_remove_look_alikes_in_other_photos(request, name):
+    counter, (first, plain, striped) = request.getfixturevalue(name), discs(0)
+    boxes, negatives = (boxes_round(each[:2], np.array([36, 36])) for each in (plain, striped))
+    image, plain, striped = discs(1)
+    before = counter.count(image, counter.embed(first, boxes), threshold=0.1)
+    assert sum(near(before, point) for point in striped) > 6
+    after = counter.count(image, counter.embed(first, boxes, negatives=negatives), threshold=0.1)
+    assert sum(near(after, point) for point in striped) <= 3
+    assert all(near(after, point) for point in plain)
+
+
+def test_a_removed_object_is_a_negative_in_a_stream_and_in_the_integral(counter):
+    first, plain, striped = discs(0)
+    target = counter.embed(first, boxes_round(plain[:2], np.array([36, 36])))
+    fixed = counter.correct(target, first, remove=striped[:2])
+    image, plain, _ = discs(1)
+    assert_found(list(counter.stream([image] * 3, fixed))[-1].result.points, plain, slack=3)
+    assert counter.count(image, fixed, method="integral").count == pytest.approx(12, abs=5)
+
+
+def test_negatives_share_the_examples_pass(counter, belt, passes):
+    image, _, blocks = belt[0]
+    counter.count(image, counter.embed(image, belt.examples(), negatives=belt.examples(blocks)))
+    assert len(passes) == 1
 
 
 def test_a_correction_takes_the_size_of_the_objects_in_its_photo(counter, washers, scene):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cac_edge import Counter, Exemplars, detection, zoom
+from cac_edge import Counter, Exemplars, rivals, zoom
 from cac_edge.demo import Belt
 from cac_edge.looking import Sighting, window
 from cac_edge.peaks import Peaks
@@ -23,8 +23,8 @@ def test_objects_may_be_half_or_twice_the_examples_size(counter, washers, scale)
 
 
 def test_a_large_frame_is_searched_in_a_window(counter, washers, monkeypatch):
-    heights, look = [], detection.look
-    monkeypatch.setattr(detection, "look", lambda *a: heights.append(len(a[1])) or look(*a))
+    heights, look = [], rivals.look
+    monkeypatch.setattr(rivals, "look", lambda *a: heights.append(len(a[1])) or look(*a))
     large = Belt(6000, 4400, frames=1, seed=2)[0]
     result = counter.count(resized(large.image, 0.55), washers)
     assert result.count == pytest.approx(len(large.washers), rel=0.02)
