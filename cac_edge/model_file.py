@@ -17,7 +17,10 @@ SHIPPED = Path(__file__).parent / "weights"
 SUFFIX = ".model"
 GRAPHS = ("embed", "count", "count_fp16")
 INT8 = "count_int8"  # Optional, since format 4.
-VERIFYING_GRAPHS = ("match", "describe", "verify")  # Only in a model that has keys.
+# Only a model that has keys has these. The first two are `count` in parts, and its INT8 graph
+# takes the place of `window`.
+KEY_GRAPHS = ("window", "finish", "match", "pool", "describe", "verify")
+KEY_STRIDE = 8
 SCALES = ".scales"  # Ends the name of the factors for the rows of a weight that is stored as int8.
 
 Method = Literal["peaks", "integral"]
@@ -53,7 +56,7 @@ class Spec:
     measures: bool = False  # Whether its boxes have the sizes of objects unlike the examples'.
     # Format 3 lacks this too. A light model can afford larger tiles, which waste less on halos.
     cpu_tile_side: int = 2048
-    # Format 4 lacks this too. A model with a verifier gives its keys, at stride 8, after its maps.
+    # Format 4 lacks this too. A model with a verifier gives its keys after its maps.
     key_channels: int = 0
 
     @property
@@ -86,7 +89,7 @@ class Model:
                 f"unknown model '{name_or_path}'; give a model file or one of: {names}"
             )
         with FORMAT.read(path) as (header, arrays):
-            names = {*GRAPHS, *(VERIFYING_GRAPHS if header["spec"].get("key_channels") else ())}
+            names = {*GRAPHS, *(KEY_GRAPHS if header["spec"].get("key_channels") else ())}
             skeletons = {
                 name: Skeleton(arrays.pop(f"graphs/{name}"), **header["graphs"][name])
                 for name in sorted(names | {INT8} & {*header["graphs"]})

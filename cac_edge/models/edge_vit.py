@@ -61,7 +61,11 @@ class EdgeVit(Network):
 
     def keys(self, images: Tensor) -> Tensor:
         """The stride-8 map of one or N images, which examples are pooled from and matched to."""
-        return torch.cat([self.edge.keys(images), self.trunk(self.pixels(images))], dim=1)
+        return torch.cat([self.edge.keys(images), self.features(images)], dim=1)
+
+    def features(self, images: Tensor) -> Tensor:
+        """The transformer's share of the keys."""
+        return self.trunk.forward(self.pixels(images))
 
     def pool(self, keys: Tensor, boxes: Tensor) -> Tensor:
         """One vector per box: maps (N, C, H, W) and boxes (N, K, 4) give (N, K, D)."""
@@ -123,6 +127,10 @@ class EdgeVit(Network):
 
     def forward(self, frame: Tensor, slots: Tensor) -> Tensor:
         """The maps, followed by the keys' values as further channels of the same shape."""
-        keys = self.keys(frame)
+        return self.finish(frame, self.features(frame), slots)
+
+    def finish(self, frame: Tensor, features: Tensor, slots: Tensor) -> Tensor:
+        """The rest of `forward`, given the transformer's features."""
+        keys = torch.cat([self.edge.keys(frame), features], dim=1)
         maps = self.maps(keys, slots)
         return torch.cat([maps, keys.float().reshape(KEY_CHANNELS // 4, *maps.shape[1:])])

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from functools import cache, partial
 from time import monotonic
 from types import ModuleType
@@ -10,10 +11,11 @@ import cv2
 import numpy as np
 
 from cac_edge.errors import BackendError, ModelError
-from cac_edge.model_file import INT8, Model, Spec
+from cac_edge.model_file import INT8, Model
 from cac_edge.runtime import processor
 from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.offline_cores import protect_onnxruntime
+from cac_edge.runtime.windowed import Graph, WindowedSession
 from cac_edge.stages import stage
 
 # ONNX Runtime reports to Microsoft unless it finds this set when it starts.
@@ -33,9 +35,9 @@ def import_onnxruntime() -> ModuleType:
     return onnxruntime
 
 
-def int8_pixels(frame: np.ndarray, spec: Spec) -> np.ndarray:
+def int8_pixels(frame: np.ndarray) -> np.ndarray:
     """The frame as an INT8 graph takes it. Integer convolutions need channels in fours."""
-    return frame if spec.key_channels else cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA)
+    return cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA)
 
 
 class Session:
@@ -76,8 +78,16 @@ class OnnxRuntimeBackend(Backend):
         self._free_cores = threading.Semaphore(self._cores)
 
     def _load(self) -> None:
-        graph = self.model.graph(self.graph)
-        self._session, self._one_core = Session(graph), cache(partial(Session, graph, 1))
+        self._session: Graph
+        self._one_core: Callable[[], Graph]
+        if self.spec.key_channels:
+            window = Session(self.model.graph(INT8 if self.graph == INT8 else "window"), 1)
+            finish = Session(self.model.graph("finish"))
+            self._session = WindowedSession(window, finish, self.spec.side_multiple, self._cores)
+            self._one_core = partial(WindowedSession, window, finish, self.spec.side_multiple, 1)
+        else:
+            graph = self.model.graph(self.graph)
+            self._session, self._one_core = Session(graph), cache(partial(Session, graph, 1))
 
     def _take_turn(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if frame.shape[0] * frame.shape[1] > MOST_SIDE_BY_SIDE_PIXELS:
@@ -99,9 +109,11 @@ class OnnxRuntimeBackend(Backend):
     def _run(self, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return self._infer(self._session, frame, slots)
 
-    def _infer(self, session: Session, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    def _infer(self, session: Graph, frame: np.ndarray, slots: np.ndarray) -> np.ndarray:
         with stage("network"):
-            pixels = int8_pixels(frame, self.spec) if self.graph == INT8 else frame
+            pixels = (
+                int8_pixels(frame) if self.graph == INT8 and not self.spec.key_channels else frame
+            )
             return session(frame=pixels, slots=slots)
 
     def _unload(self) -> None:

@@ -16,7 +16,7 @@ from cac_edge.candidates import Fact
 from cac_edge.errors import ModelError
 from cac_edge.graph_repair import cast_frame_first
 from cac_edge.model_file import GRAPHS, SCALES, Model, Skeleton, Spec
-from cac_edge.models.edge_vit import OWN_VIEWS, EdgeVit
+from cac_edge.models.edge_vit import DETAIL_CHANNELS, OWN_VIEWS, EdgeVit
 from cac_edge.models.gcnet import Gcnet
 from cac_edge.models.layers import Network, fold_norms
 from cac_edge.models.vit import WINDOW
@@ -65,21 +65,29 @@ def skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
         "count": _skeleton(single, count_inputs, "maps", (sides, targets)),
         "count_fp16": _skeleton(half, count_inputs, "maps", (sides, targets)),
     }
-    return graphs | _verifying_skeletons(single, spec) if isinstance(single, EdgeVit) else graphs
+    return graphs | _key_skeletons(single, spec) if isinstance(single, EdgeVit) else graphs
 
 
-def _verifying_skeletons(network: EdgeVit, spec: Spec) -> dict[str, Skeleton]:
+def _key_skeletons(network: EdgeVit, spec: Spec) -> dict[str, Skeleton]:
     keys, slots = torch.zeros(1, spec.key_channels, 32, 48), torch.zeros(slots_shape(spec))
-    sides = {axis: WINDOW * torch.export.Dim(name, min=2) for axis, name in ((2, "h"), (3, "w"))}
+    counts = [torch.export.Dim(name, min=2) for name in "hw"]
+    sides = {axis: WINDOW * count for axis, count in enumerate(counts, start=2)}
     rows = {1: torch.export.Dim("rows", min=2)}
     vectors, facts = torch.zeros(1, 5, OWN_VIEWS * spec.key_channels), torch.ones(1, 5, len(Fact))
+    side, boxes = spec.side_multiple, torch.ones(1, 5, 4)
+    frame = torch.zeros(2 * side, 3 * side, 3, dtype=torch.uint8)
+    parts = {"frame": frame, "features": keys[:, DETAIL_CHANNELS:].clone(), "slots": slots}
+    pixels = {axis: side * count for axis, count in enumerate(counts)}
     steps: dict[str, tuple[Callable[..., Tensor], dict[str, Tensor], Any]] = {
+        "window": (EdgeVit.features, {"frame": frame[:side, :side].clone()}, None),
+        "finish": (EdgeVit.finish, parts, (pixels, sides, None)),
         "match": (EdgeVit.maps, {"keys": keys, "slots": slots}, (sides, None)),
-        "describe": (EdgeVit.pool, {"keys": keys, "boxes": torch.ones(1, 5, 4)}, (sides, rows)),
+        "pool": (EdgeVit.pool, {"keys": keys, "boxes": boxes}, (sides, rows)),
+        "describe": (EdgeVit.describe, {"keys": keys, "boxes": boxes}, (sides, rows)),
         "verify": (EdgeVit.verify, {"vectors": vectors, "facts": facts}, (rows, rows)),
     }
     return {
-        name: _skeleton(_Step(network, method), inputs, "result", dynamic)
+        name: _skeleton(_Step(network, method), inputs, "result", dynamic and (dynamic,))
         for name, (method, inputs, dynamic) in steps.items()
     }
 
@@ -94,15 +102,15 @@ def _as_integers(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
 
 
 class _Step(nn.Module):
-    """One method of a network, of two tensors."""
+    """One method of a network."""
 
     def __init__(self, network: Network, method: Callable[..., Tensor]) -> None:
         super().__init__()
         self.network, self._method = network, method
         self.eval()
 
-    def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return self._method(self.network, first, second)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self._method(self.network, *inputs)
 
 
 def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic: Any) -> Skeleton:

@@ -19,14 +19,14 @@ from cac_edge.media.images import read_image
 from cac_edge.model_file import INT8, Model, Skeleton
 from cac_edge.runtime.onnx_cpu import int8_pixels
 from cac_edge.runtime.tiling import padded
-from cac_edge.scaling import resize
+from cac_edge.scaling import resize, stretch
 from cac_edge.training.graph_edits import double_by_copying, widen_stem
 from cac_edge.training.integer_layers import integer_skeleton
 
 # isort: split
 from onnxruntime import quantization  # After cac_edge has switched its telemetry off.
 
-MOST_IMAGES, MOST_TRANSFORMER_IMAGES = 300, 32
+MOST_IMAGES, MOST_WINDOWS = 300, 16
 WINDOW_SIZES = 32
 
 
@@ -38,10 +38,9 @@ def quantise(model: Model, images: Sequence[LabelledImage]) -> Model:
     if not usable:
         raise InputError("calibrating needs images with labelled objects")
     if model.spec.key_channels:
-        feeds = _feeds(
-            model, usable[:: len(usable) // MOST_TRANSFORMER_IMAGES + 1], WINDOW_SIZES / 3
-        )
-        return replace(model, skeletons=model.skeletons | {INT8: integer_skeleton(model, feeds)})
+        side, some = model.spec.side_multiple, usable[:: len(usable) // MOST_WINDOWS + 1]
+        skeleton = integer_skeleton(model, (stretch(read_image(i.path), side, side) for i in some))
+        return replace(model, skeletons=model.skeletons | {INT8: skeleton})
     source = onnx.load_from_string(model.graph("count"))
     widen_stem(source.graph)
     # The library's advice to prepare the graph would not apply, and would set up the root logger.
@@ -50,7 +49,7 @@ def quantise(model: Model, images: Sequence[LabelledImage]) -> Model:
         quantization.quantize_static(
             source,
             path,
-            _Feeds(_feeds(model, usable[:: len(usable) // MOST_IMAGES + 1], WINDOW_SIZES)),
+            _Feeds(_feeds(model, usable[:: len(usable) // MOST_IMAGES + 1])),
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             nodes_to_quantize=_integer_nodes(source.graph),
@@ -81,16 +80,14 @@ class _Feeds(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def _feeds(
-    model: Model, images: Sequence[LabelledImage], sizes: float
-) -> Iterator[dict[str, np.ndarray]]:
+def _feeds(model: Model, images: Sequence[LabelledImage]) -> Iterator[dict[str, np.ndarray]]:
     spec, embedder = model.spec, Embedder(model)
     for image in images:
         frame = read_image(image.path)
         target = embedder(examples_of(image, frame))
-        part, _ = window(frame, sizes * target.size, image.examples[0, :2])
+        part, _ = window(frame, WINDOW_SIZES * target.size, image.examples[0, :2])
         scaled = padded(resize(part, spec.object_size / target.size)[0], spec)
-        yield {"frame": int8_pixels(scaled, spec), "slots": target.slots}
+        yield {"frame": int8_pixels(scaled), "slots": target.slots}
 
 
 def _integer_nodes(graph: onnx.GraphProto) -> list[str]:
