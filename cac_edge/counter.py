@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from numbers import Real
 from weakref import WeakKeyDictionary
 
@@ -14,19 +13,21 @@ from cac_edge.boxes import check_boxes, check_points, is_empty, written
 from cac_edge.clicks import box_at
 from cac_edge.correction import corrected
 from cac_edge.decoding import Settings
-from cac_edge.detection import Detector, LateDetector
+from cac_edge.detection import Detector, FrameCounter, LateDetector
 from cac_edge.discovery import discover
 from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import DEFAULT_NAME, Exemplars, check_number
 from cac_edge.files import PathLike
+from cac_edge.key_map import KeyMaps
+from cac_edge.large_detection import LargeDetector
 from cac_edge.media.images import ImageLike, as_frame, as_pixels
 from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
 from cac_edge.model_file import Method, Model
 from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.runtime.selection import BackendFactory, open_backend
-from cac_edge.stream import FrameCounter, Stream, check_network_fps
+from cac_edge.stream import Stream, check_network_fps
 from cac_edge.tracking.regions import Line, Zone
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import NO_POINTS
@@ -54,6 +55,7 @@ class Counter:
         loaded = model if isinstance(model, Model) else Model.load(model)
         self._backend = open_backend(backend, loaded)
         self._embedder = Embedder(loaded)
+        self._key_maps = KeyMaps(self._backend) if loaded.spec.key_channels else None
         self._embedded: WeakKeyDictionary[Exemplars, Target] = WeakKeyDictionary()
         self._embedding_lock = threading.Lock()
 
@@ -227,11 +229,16 @@ class Counter:
             given = exemplars is not None or boxes is not None
             self._check_asked(given, settings.threshold, settings.method)
             return WholeFrameCounter(self._backend, self._embedder, refresh, settings.heatmap)
-        detector = partial(Detector, self._backend, settings=settings)
+
+        def detector(targets: list[Target]) -> FrameCounter:
+            if self._key_maps:
+                return LargeDetector(self._key_maps, targets, settings)
+            return Detector(self._backend, targets, settings)
+
         if exemplars is not None:
             return detector(self._targets(_listed(exemplars, boxes)))
 
-        def start(frame: Pixels) -> Detector | None:
+        def start(frame: Pixels) -> FrameCounter | None:
             found = self.discover(frame) if boxes is None else Exemplars.cut(frame, boxes)
             return detector(self._targets([found])) if found else None
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +27,14 @@ class Foresight(NamedTuple):
 
     sizes: list[float]
     sightings: Future[list[Sighting]]
+
+
+class FrameCounter(Protocol):
+    def foresee(self, frame: Pixels, pool: Executor) -> Foresight | None: ...
+
+    def __call__(
+        self, frame: Pixels, moment: zoom.Moment, early: Foresight | None = None
+    ) -> Result: ...
 
 
 class Detector:
@@ -103,9 +111,9 @@ class Detector:
 class LateDetector:
     """For examples that come from the frames. It counts nothing until `start` finds some."""
 
-    def __init__(self, start: Callable[[Pixels], Detector | None], heatmap: bool) -> None:
+    def __init__(self, start: Callable[[Pixels], FrameCounter | None], heatmap: bool) -> None:
         self._start, self._heatmap = start, heatmap
-        self._detector: Detector | None = None
+        self._detector: FrameCounter | None = None
         self._try_at, self._first_resolution = -math.inf, 1.0
 
     def foresee(self, frame: Pixels, pool: Executor) -> Foresight | None:

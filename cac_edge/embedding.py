@@ -14,6 +14,7 @@ from cac_edge.pins import Pins, pins_by_origin
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.runtime.slots import fill_slots
 from cac_edge.scaling import resize, stretch
+from cac_edge.verifying import Known
 
 MOST_KEPT_VECTORS = 1024  # Enough for the fullest target, so that a correction embeds only itself.
 
@@ -29,6 +30,7 @@ class Target:
     size_ratio: float  # Of the largest example to the smallest, each against its own image's.
     pins: dict[int, Pins] = field(default_factory=dict)  # By fingerprint too.
     rival: np.ndarray | None = None  # The negatives' slots, for a model with no verifier.
+    known: Known | None = None  # For a model with a verifier.
 
 
 class Embedder:
@@ -36,7 +38,7 @@ class Embedder:
 
     def __init__(self, model: Model) -> None:
         self.spec = model.spec
-        self._embed = Session(model.graph("embed"), threads=1)
+        self._embed = Session(model.graph("embed"), None if self.spec.key_channels else 1)
         self._kept: dict[bytes, np.ndarray] = {}  # The least recently used comes first.
         self._lock = threading.Lock()
 
@@ -57,6 +59,7 @@ class Embedder:
             exemplars.size_ratio,
             pins,
             self._rival(exemplars),
+            self._known(exemplars) if spec.key_channels else None,
         )
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
@@ -73,6 +76,12 @@ class Embedder:
             return None
         views = self._views(exemplars, negatives=True)
         return fill_slots(np.array([self._vector(*view) for view in views]), self.spec.slots)
+
+    def _known(self, exemplars: Exemplars) -> Known:
+        views = self._views(exemplars) + self._views(exemplars, negatives=True)
+        vectors = np.array([self._vector(*view) for view in views])
+        sides = np.array([box[2:] - box[:2] for _, box in views])
+        return Known(vectors, sides, np.arange(len(views)) < len(exemplars))
 
     def _vector(self, crop: np.ndarray, box: np.ndarray) -> np.ndarray:
         key = hashlib.sha256(crop.tobytes() + box.tobytes()).digest()

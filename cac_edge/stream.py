@@ -8,16 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from time import monotonic
-from typing import Protocol
 
 import numpy as np
 
-from cac_edge.detection import Foresight
+from cac_edge.detection import Foresight, FrameCounter
 from cac_edge.errors import InputError
 from cac_edge.media.ahead import Ahead
 from cac_edge.media.sources import Frame, Source
 from cac_edge.pixels import Pixels
-from cac_edge.result import Result
 from cac_edge.runtime.device_frame import DeviceFrame
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import Tick
@@ -25,12 +23,6 @@ from cac_edge.zoom import Moment
 
 LOOKS_AT_ONCE = 2
 START_SECONDS = 0.25  # Every frame is counted for so long, to learn how the objects move.
-
-
-class FrameCounter(Protocol):
-    def foresee(self, frame: Pixels, pool: Executor) -> Foresight | None: ...
-
-    def __call__(self, frame: Pixels, moment: Moment, early: Foresight | None = None) -> Result: ...
 
 
 def check_network_fps(rate: float | None) -> float | None:

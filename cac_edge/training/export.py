@@ -138,7 +138,12 @@ def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
-    return without_weights(model, weights, precision.str)
+    return without_weights(model, {*map(weight_name, weights)}, precision.str)
+
+
+def weight_name(initialiser: str) -> str:
+    """The model file's name for an initialiser of a graph, which a `_Step` may have made."""
+    return initialiser.removeprefix("network.")
 
 
 def without_weights(model: onnx.ModelProto, weights: Container[str], dtype: str) -> Skeleton:
@@ -146,10 +151,10 @@ def without_weights(model: onnx.ModelProto, weights: Container[str], dtype: str)
     serialised = cast_frame_first(model.SerializeToString())
     content, offsets, done = bytearray(), {}, 0
     for tensor in model.graph.initializer:
-        if tensor.name in weights:
+        if weight_name(tensor.name) in weights:
             packed = tensor.SerializeToString()
             start = serialised.index(packed, done) + packed.rindex(tensor.raw_data)
             content += serialised[done:start]
-            offsets[tensor.name.removeprefix("network.")] = len(content)
+            offsets[weight_name(tensor.name)] = len(content)
             done = start + len(tensor.raw_data)
     return Skeleton(np.frombuffer(content + serialised[done:], np.uint8), dtype, offsets)

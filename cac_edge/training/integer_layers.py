@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 
 from cac_edge.model_file import SCALES, Model, Skeleton
 from cac_edge.runtime.onnx_cpu import import_onnxruntime
-from cac_edge.training.export import without_weights
+from cac_edge.training.export import weight_name, without_weights
 from cac_edge.training.graph_edits import insert, make_node, prune
 
 # A layer stays FP32 if its largest input is this many times the inputs' standard deviation.
@@ -20,14 +20,14 @@ def integer_skeleton(model: Model, windows: Iterable[np.ndarray]) -> Skeleton:
     """The `window` graph, with each layer's inputs rounded to 8 bits over their own range."""
     source = onnx.load_from_string(model.graph("window"))
     graph = source.graph
-    layers = [n for n in graph.node if n.op_type == "Gemm" and n.input[1] + SCALES in model.weights]
+    layers = [node for node in graph.node if node.op_type == "Gemm"]
     ratios = _peak_ratios(source, [layer.input[0] for layer in layers], windows)
     layers = [layer for layer, ratio in zip(layers, ratios, strict=True) if ratio < MOST_PEAK_RATIO]
     for layer in layers:
         (tokens, weight, bias), result = layer.input, layer.output[0]
         stored = next(each for each in graph.initializer if each.name == weight)
-        stored.CopyFrom(numpy_helper.from_array(model.weights[weight], weight))
-        inputs = tokens, f"{result}.weight", model.weights[weight + SCALES], "", bias
+        stored.CopyFrom(numpy_helper.from_array(model.weights[weight_name(weight)], weight))
+        inputs = tokens, f"{result}.weight", model.weights[weight_name(weight) + SCALES], "", bias
         insert(
             graph,
             layer,
@@ -37,7 +37,7 @@ def integer_skeleton(model: Model, windows: Iterable[np.ndarray]) -> Skeleton:
         graph.node.remove(layer)
     prune(graph)
     source.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    integers = tuple(layer.input[1] for layer in layers)
+    integers = tuple(weight_name(layer.input[1]) for layer in layers)
     return without_weights(source, model.weights, "<f4")._replace(integers=integers)
 
 

@@ -1,0 +1,105 @@
+"""From frames and targets to results, with a model that has keys and a verifier."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+
+from cac_edge.decoding import Decoder, Settings
+from cac_edge.detection import Foresight
+from cac_edge.embedding import Target
+from cac_edge.exemplars import fingerprint
+from cac_edge.key_map import KeyMap, KeyMaps
+from cac_edge.looking import Sighting
+from cac_edge.peaks import Peaks, distinct
+from cac_edge.pixels import Pixels
+from cac_edge.result import Result
+from cac_edge.runtime.slots import fill_slots
+from cac_edge.scaling import resize
+from cac_edge.verifying import Known, verify
+from cac_edge.zoom import Moment
+
+LEAST_HEAT = 0.08  # Fainter peaks are so rarely objects that judging them is not worth the time.
+SURE = 0.7  # An object with this score may serve as an example, and says what size is right.
+FOUND_EXAMPLES = 3
+SIZE_TOLERANCE = 1.35  # Sure objects within this factor of the size asked for confirm it.
+SIZE_STEP = 3  # One pass finds objects within about the square root of this of its size.
+MOST_SEARCH_PIXELS = 2_000_000  # Of a scaled frame that is tried on a guess.
+LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
+
+
+class LargeDetector:
+    """Counts in one photo, or in the frames of one scene, where it remembers the objects' sizes."""
+
+    def __init__(self, key_maps: KeyMaps, targets: Sequence[Target], settings: Settings) -> None:
+        self._key_maps, self._targets, self._spec = key_maps, targets, key_maps.head.spec
+        self._decode = Decoder(self._spec, targets, settings)
+        self._sizes = [target.size for target in targets]
+        self._scene: tuple[int, ...] = ()
+
+    def foresee(self, frame: Pixels, pool: Executor) -> None:
+        """One frame keeps every core busy, so none is looked at early."""
+
+    def __call__(self, frame: Pixels, moment: Moment, early: Foresight | None = None) -> Result:
+        if moment.resolution == 1 and frame.shape != self._scene:  # Another photo.
+            self._sizes, self._scene = [target.size for target in self._targets], frame.shape
+        origin, sightings = fingerprint(frame), []
+        for index, target in enumerate(self._targets):
+            if origin in target.sizes_at_home:
+                sighting = self._look(frame, target, target.sizes_at_home[origin])
+            else:
+                sighting = self._search(frame, target, self._sizes[index] * moment.resolution)
+            self._sizes[index] = sighting.size / moment.resolution
+            sightings.append(sighting)
+        return self._decode(frame, sightings)
+
+    def _search(self, frame: Pixels, target: Target, size: float) -> Sighting:
+        """The sighting at the size that the objects have here, starting from a guess."""
+        best = self._look(frame, target, size)
+        for other in self._other_sizes(frame, size):
+            if _confidence(best.peaks) >= SURE:
+                break
+            trial = self._look(frame, target, other)
+            best = trial if _confidence(trial.peaks) >= SURE else best
+        sure = best.peaks.subset(best.peaks.scores > self._spec.threshold)
+        if _confidence(best.peaks) < SURE:
+            return best
+        found = float(np.sqrt(np.median(sure.sides.prod(axis=1))))
+        if max(found / best.size, best.size / found) < SIZE_TOLERANCE:
+            return best
+        return self._look(frame, target, max(found, LEAST_SIZE))
+
+    def _other_sizes(self, frame: Pixels, size: float) -> list[float]:
+        """Larger ones first, since they cost far less to look for."""
+        side = math.sqrt(frame.shape[0] * frame.shape[1])
+        least = max(self._spec.object_size * side / math.sqrt(MOST_SEARCH_PIXELS), LEAST_SIZE)
+        sizes = [size * SIZE_STEP**steps for steps in (1, 2, -1, -2)]
+        return [each for each in sizes if min(least, size) <= each <= max(side / 3, size)]
+
+    def _look(self, frame: Pixels, target: Target, size: float) -> Sighting:
+        """Two passes of the head: the surest objects of the first are examples in the second."""
+        assert target.known is not None
+        scaled, factors = resize(frame, self._spec.object_size / size)
+        keys = self._key_maps.of(scaled)
+        peaks, maps = self._judge(keys, target.known)
+        sure = peaks.subset(distinct(peaks, self._spec.merge_distance)[:FOUND_EXAMPLES])
+        if len((sure := sure.subset(sure.scores > SURE)).scores):
+            peaks, maps = self._judge(
+                keys, target.known.with_examples(keys.embed(sure), sure.sides)
+            )
+        points, sides, scores = peaks.subset(peaks.scores > self._decode.floor)
+        return Sighting(size, Peaks(points / factors, sides / factors, scores), maps, factors)
+
+    def _judge(self, keys: KeyMap, known: Known) -> tuple[Peaks, np.ndarray]:
+        maps = keys.maps(fill_slots(known.vectors[known.wanted], self._spec.slots))
+        candidates = keys.peaks(maps, LEAST_HEAT)
+        if not len(candidates.scores):
+            return candidates, maps
+        return verify(
+            self._key_maps.head.verify, candidates, keys.describe(candidates), known
+        ), maps
+
+
+def _confidence(peaks: Peaks) -> float:
+    return float(peaks.scores.max(initial=0))
