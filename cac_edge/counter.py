@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Real
 from weakref import WeakKeyDictionary
 
@@ -19,6 +20,7 @@ from cac_edge.embedding import Embedder, Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import DEFAULT_NAME, Exemplars, check_number
 from cac_edge.files import PathLike
+from cac_edge.ignoring import IgnoredArea, Polygons
 from cac_edge.key_map import KeyMaps
 from cac_edge.large_detection import LargeDetector
 from cac_edge.media.images import ImageLike, as_frame, as_pixels
@@ -40,8 +42,8 @@ Targets = Exemplars | Sequence[Exemplars]
 class Counter:
     """Counts objects that look like a few examples. One counter may be shared between threads.
 
-    Images are paths, or uint8 BGR arrays as in OpenCV, on the host or on the GPU. Boxes are
-    (x1, y1, x2, y2) in pixels.
+    Images are paths, encoded bytes, PIL images, grey uint8 arrays, or uint8 BGR arrays as in
+    OpenCV, on the host or on the GPU. Boxes are (x1, y1, x2, y2) in pixels.
 
     Args:
         model: "edge", "edge-large", "gmn", "gcnet", or the path of a model file.
@@ -159,6 +161,7 @@ class Counter:
         threshold: float | None = None,
         method: Method | None = None,
         heatmap: bool = False,
+        ignore: Polygons | None = None,
     ) -> Result:
         """Count in one image.
 
@@ -171,8 +174,10 @@ class Counter:
             method: "peaks" counts the points; "integral" sums a density map instead. The model
                 has a default.
             heatmap: Whether to fill in `Result.heatmap`.
+            ignore: Polygons of (x, y) corners. An object whose centre is in one is not counted.
         """
-        count = self._counting(exemplars, boxes, Settings(threshold, method, heatmap), refresh=0)
+        settings = Settings(threshold, method, heatmap, IgnoredArea.of(ignore))
+        count = self._counting(exemplars, boxes, settings, refresh=0)
         return count(as_pixels(image), Moment())
 
     def stream(
@@ -184,6 +189,7 @@ class Counter:
         threshold: float | None = None,
         method: Method | None = None,
         heatmap: bool = False,
+        ignore: Polygons | None = None,
         fps: float = DEFAULT_FPS,
         refresh: float = 1.0,
         lines: Sequence[Line] = (),
@@ -193,13 +199,13 @@ class Counter:
     ) -> Stream:
         """Count through a video file, a camera, a URL, a folder of frames or any images.
 
-        The arguments are those of `count`, with `boxes` on the first frame. `fps` gives times to
-        frames that have none of their own. GCNet finds its examples anew every `refresh` seconds,
-        and when the scene changes; 0 finds them in every frame. A `tally` carries on from
-        earlier streams, to join the clips of one flight. With `network_fps`, the network sees
-        only so many frames of each second, and the objects are carried along in between.
+        The arguments are those of `count`, with `boxes` and `ignore` on the first frame. `fps`
+        gives times to frames that have none of their own. GCNet finds its examples anew every
+        `refresh` seconds, and when the scene changes; 0 finds them in every frame. A `tally`
+        carries on from earlier streams, to join the clips of one flight. With `network_fps`, the
+        network sees only so many frames of each second, and objects are carried along in between.
         """
-        settings = Settings(threshold, method, heatmap)
+        settings = Settings(threshold, method, heatmap, IgnoredArea.of(ignore))
         if not (isinstance(refresh, Real) and refresh >= 0):
             raise InputError(f"refresh must be 0 or more seconds, not {refresh!r}")
         check_network_fps(network_fps)
@@ -228,7 +234,7 @@ class Counter:
         if not self.finds_points:
             given = exemplars is not None or boxes is not None
             self._check_asked(given, settings.threshold, settings.method)
-            return WholeFrameCounter(self._backend, self._embedder, refresh, settings.heatmap)
+            return WholeFrameCounter(self._backend, self._embedder, refresh, settings)
 
         def detector(targets: list[Target]) -> FrameCounter:
             if self._key_maps:
@@ -239,7 +245,13 @@ class Counter:
             return detector(self._targets(_listed(exemplars, boxes)))
 
         def start(frame: Pixels) -> FrameCounter | None:
-            found = self.discover(frame) if boxes is None else Exemplars.cut(frame, boxes)
+            nonlocal settings
+            settings = replace(settings, ignored=settings.ignored.placed(frame))
+            if boxes is not None:
+                return detector(self._targets([Exemplars.cut(frame, boxes)]))
+            if settings.ignored.zones:  # What repeats there is not what is wanted.
+                frame = settings.ignored.cleared(np.asarray(frame), self._backend.spec.pad_value)
+            found = self.discover(frame)
             return detector(self._targets([found])) if found else None
 
         return LateDetector(start, settings.heatmap)

@@ -1,7 +1,7 @@
 """From the candidates that a model found to the result that the caller asked for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import get_args
 
@@ -13,6 +13,7 @@ from cac_edge.doubts import doubts, lowest_score
 from cac_edge.embedding import Target
 from cac_edge.errors import InputError
 from cac_edge.exemplars import fingerprint
+from cac_edge.ignoring import IgnoredArea
 from cac_edge.looking import Sighting
 from cac_edge.model_file import Method, Spec
 from cac_edge.peaks import Peaks, distinct
@@ -34,6 +35,7 @@ class Settings:
     threshold: float | None = None
     method: Method | None = None
     heatmap: bool = False
+    ignored: IgnoredArea = field(default_factory=IgnoredArea)
 
     def __post_init__(self) -> None:
         check_threshold(self.threshold)
@@ -58,14 +60,17 @@ class Decoder:
         self.threshold = settings.threshold or spec.threshold
         self.floor = lowest_score(self.threshold)
         self.needs_maps = self._heatmap or self._method == "integral"
-        self._first = True
+        self._ignored, self._first = settings.ignored, True
 
     @stage("peaks")
     def __call__(self, frame: Pixels, sightings: Sequence[Sighting]) -> Result:
         """The result for a frame, from one sighting of each target."""
         spec, size = self._spec, frame.shape[1::-1]
-        pins = self._pins(frame)
+        pins, self._ignored = self._pins(frame), self._ignored.placed(frame)
         candidates, labels = self._merged(sightings, pins)
+        candidates = candidates._replace(points=candidates.points.clip(0, np.subtract(size, 0.5)))
+        free = ~self._ignored.holds(candidates.points, size)
+        candidates, labels = candidates.subset(free), labels[free]
         warnings = [
             sentence
             for label, target in enumerate(self._targets)
@@ -73,12 +78,11 @@ class Decoder:
         ]
         passed = candidates.scores > self.threshold
         (points, sides, scores), labels = candidates.subset(passed), labels[passed]
-        points = points.clip(0, np.subtract(size, 0.5))
         boxes = boxes_round(points, sides).clip(0, size * 2)
         counts = np.bincount(labels, minlength=len(sightings)).tolist()
         if self._method == "integral" and (counts[0] or spec.method == "integral"):
             # A model that was made to find points sums bare ground to a little too.
-            counts = [self._integral(sightings[0], pins[0])]
+            counts = [self._integral(sightings[0], pins[0], size)]
         return Result(
             counts={each.name: count for each, count in zip(self._targets, counts, strict=True)},
             points=points.astype(np.float32),
@@ -108,13 +112,14 @@ class Decoder:
         keep = np.concatenate([np.arange(certain), keep[keep >= certain]])
         return candidates.subset(keep), labels[keep]
 
-    def _integral(self, sighting: Sighting, pins: Pins) -> int:
+    def _integral(self, sighting: Sighting, pins: Pins, size: tuple[int, ...]) -> int:
         """The sum of the density, in which each pinned object is exactly one or none."""
-        density = sighting.maps[Channel.DENSITY]
+        density = self._ignored.cleared(sighting.maps[Channel.DENSITY])
         rows, columns = np.indices(density.shape).reshape(2, -1)
         places = (np.column_stack([columns, rows]) + 0.5) * self._spec.map_stride / sighting.factors
         free = density.ravel()[~pins.cover(places)].sum(dtype=np.float64)
-        return round(self._spec.density_gain * free) + len(pins.objects().scores)
+        added = np.count_nonzero(~self._ignored.holds(pins.objects().points, size))
+        return round(self._spec.density_gain * free + added)
 
     def _heat(self, frame: Pixels, sightings: Sequence[Sighting]) -> np.ndarray:
         height, width = frame.shape[:2]
@@ -124,4 +129,4 @@ class Decoder:
             heat = cv2.resize(sighting.maps[Channel.HEAT], None, fx=across, fy=down)
             covered = heatmap[: heat.shape[0], : heat.shape[1]]
             np.maximum(covered, heat[:height, :width], out=covered)
-        return heatmap
+        return self._ignored.cleared(heatmap)

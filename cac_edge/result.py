@@ -1,8 +1,15 @@
 """What was found in one image."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from cac_edge.errors import InputError, import_extra
+
+if TYPE_CHECKING:
+    import supervision
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +43,38 @@ class Result:
     @property
     def count(self) -> int:
         return sum(self.counts.values())
+
+    __iter__ = None  # Python would otherwise iterate through `__getitem__`.
+
+    def __getitem__(self, chosen: ArrayLike | slice) -> "Result":
+        """The objects that a mask, indices or a slice choose, counted anew."""
+        self._need_points()
+        try:
+            rows = np.arange(len(self.points))[chosen].reshape(-1)  # type: ignore[index]
+        except (IndexError, TypeError, ValueError) as error:
+            raise InputError(
+                f"choose among {len(self.points)} objects with a mask, indices or a slice: {error}"
+            ) from error
+        counts = np.bincount(self.labels[rows], minlength=len(self.counts)).tolist()
+        return replace(
+            self,
+            counts=dict(zip(self.counts, counts, strict=True)),
+            points=self.points[rows],
+            scores=self.scores[rows],
+            boxes=self.boxes[rows],
+            labels=self.labels[rows],
+        )
+
+    def to_supervision(self) -> "supervision.Detections":
+        """The objects as supervision's detections, with the targets as classes."""
+        self._need_points()
+        return import_extra("supervision", "supervision").Detections(
+            xyxy=self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=self.labels.copy(),
+            data={"class_name": np.array([*self.counts])[self.labels]},
+        )
+
+    def _need_points(self) -> None:
+        if not self.has_points:
+            raise InputError("this result is only a count; edge and gmn find each object")

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 import cv2
 import numpy as np
 
+from cac_edge.decoding import Settings
 from cac_edge.embedding import Embedder
 from cac_edge.exemplars import DEFAULT_NAME
 from cac_edge.pixels import Pixels
@@ -23,9 +24,12 @@ NEW_SCENE_LEVELS = 12
 class WholeFrameCounter:
     """Keeps what the model takes for examples, until it is `refresh` seconds old or out of date."""
 
-    def __init__(self, backend: Backend, embedder: Embedder, refresh: float, heatmap: bool) -> None:
+    def __init__(
+        self, backend: Backend, embedder: Embedder, refresh: float, settings: Settings
+    ) -> None:
         self._backend, self._embedder, self._refresh = backend, embedder, refresh
-        self._embedded_at, self._heatmap = -np.inf, heatmap
+        self._embedded_at, self._heatmap = -np.inf, settings.heatmap
+        self._ignored = settings.ignored
         self._thumbnail = np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8)
         self._slots = np.zeros(0)
 
@@ -43,8 +47,10 @@ class WholeFrameCounter:
             self._slots = self._embedder.whole(scaled)
             self._embedded_at, self._thumbnail = time, thumbnail
         maps = run_tiled(self._backend, scaled, self._slots)
+        self._ignored = self._ignored.placed(frame)
+        density, heat = map(self._ignored.cleared, maps[[Channel.DENSITY, Channel.HEAT]])
         return Result.empty(
-            {DEFAULT_NAME: round(maps[Channel.DENSITY].sum(dtype=np.float64))},
-            cv2.resize(maps[Channel.HEAT], frame.shape[1::-1]) if self._heatmap else None,
+            {DEFAULT_NAME: round(density.sum(dtype=np.float64))},
+            cv2.resize(heat, frame.shape[1::-1]) if self._heatmap else None,
             has_points=False,
         )

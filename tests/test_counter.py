@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from cac_edge import BackendError, Counter, InputError, ModelError
 from cac_edge.demo import Belt
@@ -116,12 +117,20 @@ def test_any_image_shape(counter, washers, shape):
     assert (result.count, result.heatmap.shape) == (0, shape)
 
 
-def test_views_and_paths_count_like_arrays(counter, belt, washers, photo):
+def test_every_form_of_an_image_counts_like_an_array(counter, belt, washers, photo):
     expected = counter.count(belt[0].image, washers).points
     view = belt[0].image[..., ::-1].copy()[..., ::-1]
     view.flags.writeable = False
-    for image in (view, np.asfortranarray(belt[0].image), photo, str(photo)):
+    files = photo, str(photo), photo.read_bytes(), bytearray(photo.read_bytes()), Image.open(photo)
+    for image in (view, np.asfortranarray(belt[0].image), *files):
         np.testing.assert_array_equal(counter.count(image, washers).points, expected)
+
+
+def test_a_grey_image_counts(counter, belt):
+    grey = belt[0].image[..., 1]
+    target = counter.embed(grey, belt.examples())
+    for image in (grey, grey[..., None], Image.fromarray(grey)):
+        assert_found(counter.count(image, target).points, belt[0].washers)
 
 
 def test_examples_are_embedded_once(belt, monkeypatch):
@@ -148,7 +157,11 @@ def test_threads_share_a_counter(counter, belt, washers, blocks):
         ("missing.jpg", "No such file"),
         (None, "path, a NumPy array"),
         (np.zeros((9, 9, 3), np.float32), "uint8"),
-        (np.zeros((9, 9), np.uint8), r"shape .* not \(9, 9\)"),
+        (np.zeros((9, 9, 4), np.uint8), r"shape .* not \(9, 9, 4\)"),
+        (np.zeros((9, 9), np.uint16), "uint8"),
+        (np.zeros(9, np.uint8), "shape"),
+        (b"", "the image data is not an image"),
+        (Image.new("RGB", (0, 0)), "shape"),
         (np.zeros((3, 9, 9), np.uint8), "shape"),
         (np.zeros((0, 9, 3), np.uint8), "shape"),
         (np.broadcast_to(np.uint8(0), (20000, 20000, 3)), "limit is 160 million"),

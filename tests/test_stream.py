@@ -50,7 +50,7 @@ def test_frames_are_read_only_as_needed_and_stop_on_close(counter, belt, washers
     assert len(list(frames)) == len(belt) - 1
 
 
-@pytest.mark.parametrize("source", ["missing.mp4", -1, 1.5, np.zeros((9, 9, 3), np.uint8)])
+@pytest.mark.parametrize("source", ["missing.mp4", -1, 1.5, b"png", np.zeros((9, 9, 3), np.uint8)])
 def test_a_bad_source_fails_before_the_loop(counter, washers, source):
     with pytest.raises(InputError):
         counter.stream(source, washers)

@@ -38,7 +38,10 @@ class Job:
             fps=self.fps,
             tally=tally,
             network_fps=self.network_fps,
-            **vars(self.settings),
+            threshold=self.settings.threshold,
+            method=self.settings.method,
+            heatmap=self.settings.heatmap,
+            ignore=self.settings.ignored.zones,
         )
 
     def tally(self, survey: bool = False) -> Tally:

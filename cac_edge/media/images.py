@@ -1,5 +1,6 @@
 """Still images as a viewer shows them: upright, 8-bit BGR."""
 
+import io
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -25,12 +26,14 @@ class CudaArray(Protocol):
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
 
 
-ImageLike = PathLike | Pixels | CudaArray
+Encoded = bytes | bytearray | memoryview
+ImageLike = PathLike | Encoded | Image.Image | Pixels | CudaArray
 
 MAX_PIXELS = 160_000_000
 STRIP_PIXELS = 250_000
 NO_DATA = -9999.0  # Survey rasters mark their gaps with this, a lower value or NaN.
 HEIC_SUFFIXES = {".heic", ".heif"}
+HEIC_BRANDS = {b"ftypheic", b"ftypheix"}  # Bytes 4 to 12 of such a file.
 IMAGE_SUFFIXES = HEIC_SUFFIXES | {
     *(".jpg", ".jpeg", ".jfif", ".mpo", ".jp2", ".png", ".tif", ".tiff"),
     *(".webp", ".avif", ".bmp", ".pgm", ".ppm"),
@@ -38,7 +41,7 @@ IMAGE_SUFFIXES = HEIC_SUFFIXES | {
 
 
 def as_frame(image: ImageLike) -> np.ndarray:
-    """Read a path, or check an array. One on a GPU is downloaded."""
+    """Read a path, bytes or a PIL image, or check an array. One on a GPU is downloaded."""
     return np.asarray(as_pixels(image))
 
 
@@ -46,16 +49,21 @@ def as_pixels(image: ImageLike) -> Pixels:
     """The same, but a frame stays where and as it is."""
     if isinstance(image, LazyFrame):
         return image
-    if isinstance(image, str | os.PathLike):
+    if isinstance(image, str | os.PathLike | Encoded):
         with stage("decode"):
             return read_image(image)
+    if isinstance(image, Image.Image):
+        _check_layout((image.height, image.width, 3), np.dtype(np.uint8))
+        with stage("decode"), _reading("the PIL image"):
+            return _decode(image.copy())
     if isinstance(image, np.ndarray):
-        _check_layout(image.shape, image.dtype)
-        return image
+        grey = image.ndim >= 2 and image.shape[2:] in ((), (1,))
+        _check_layout((*image.shape[:2], 3) if grey else image.shape, image.dtype)
+        return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if grey else image
     if (interface := getattr(image, "__cuda_array_interface__", None)) is None:
         raise InputError(
-            "an image must be a path, a NumPy array or an array on a GPU, "
-            f"not {type(image).__name__}"
+            "an image must be a path, a NumPy array, a PIL image, encoded bytes or an array "
+            f"on a GPU, not {type(image).__name__}"
         )
     _check_layout(tuple(interface["shape"]), np.dtype(interface["typestr"]))
     return DeviceFrame(image)
@@ -67,7 +75,7 @@ def _check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:
     if len(shape) != 3 or shape[2] != 3 or not all(shape):
         raise InputError(
             f"an image array must have shape (height, width, 3) in BGR order, not {shape}; "
-            "cv2.cvtColor converts grey and BGRA"
+            "one on the host may also be grey, and cv2.cvtColor converts BGRA"
         )
     check_pixels("the image", shape[1], shape[0])
 
@@ -80,9 +88,13 @@ def check_pixels(what: PathLike, width: int, height: int) -> None:
         )
 
 
-def read_image(path: PathLike) -> np.ndarray:
-    with _opened(path) as image:
-        return _decode(image, path)
+def read_image(source: PathLike | Encoded) -> np.ndarray:
+    with _opened(source) as image:
+        # Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit sensors black.
+        if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile):
+            content = source if isinstance(source, Encoded) else Path(source).read_bytes()
+            return _decode(image, content)
+        return _decode(image)
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
@@ -94,22 +106,36 @@ def image_size(path: PathLike) -> tuple[int, int]:
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[ImageFile.ImageFile]:
-    refuse_url(path)
-    try:
-        if Path(path).suffix.lower() in HEIC_SUFFIXES:
+def _opened(source: PathLike | Encoded) -> Iterator[ImageFile.ImageFile]:
+    if isinstance(source, Encoded):
+        name, heic = "the image data", bytes(source[4:12]) in HEIC_BRANDS
+    else:
+        refuse_url(source)
+        name, heic = str(source), Path(source).suffix.lower() in HEIC_SUFFIXES
+    with _reading(name):
+        if heic:
             import_extra("pillow_heif", "heic").register_heif_opener()
-        with open(path, "rb") as file, Image.open(file) as image:
+        with (
+            io.BytesIO(source) if isinstance(source, Encoded) else open(source, "rb") as file,
+            Image.open(file) as image,
+        ):
             if image.format == "EPS":  # A program, which Pillow would hand to Ghostscript.
                 raise UnidentifiedImageError
-            check_pixels(path, *image.size)
+            check_pixels(name, *image.size)
             yield image
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Turns Pillow's errors into ours."""
+    try:
+        yield
     except InputError:
         raise
     except UnidentifiedImageError as error:
-        raise InputError(f"{path} is not an image in a known format") from error
+        raise InputError(f"{name} is not an image in a known format") from error
     except (BackendError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from error
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from error
 
 
 def refuse_url(source: PathLike) -> None:
@@ -119,9 +145,8 @@ def refuse_url(source: PathLike) -> None:
         raise InputError("a photo must be a file or an array; a URL can be opened only as a stream")
 
 
-def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:
-    # Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit sensors black.
-    deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile)
+def _decode(image: Image.Image, deep_colour: Encoded | None = None) -> np.ndarray:
+    """It may turn the image. `deep_colour` is its file's content, if that has 16-bit colour."""
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         return cv2.cvtColor(to_8_bit(np.asarray(image)), cv2.COLOR_GRAY2BGR)
@@ -131,7 +156,8 @@ def _decode(image: ImageFile.ImageFile, path: PathLike) -> np.ndarray:
     pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     colour = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     if deep_colour:
-        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+        deep = cv2.imdecode(np.frombuffer(deep_colour, np.uint8), flags)
         if deep is None or deep.shape != colour.shape:
             raise ValueError("its 16-bit data is damaged")
         colour = to_8_bit(deep)

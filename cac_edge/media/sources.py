@@ -17,7 +17,7 @@ from cac_edge.errors import InputError, OutputError
 from cac_edge.files import PathLike
 from cac_edge.media.address import Address, locate
 from cac_edge.media.feed import DecoderUse, Problems
-from cac_edge.media.images import IMAGE_SUFFIXES, ImageLike, as_pixels, list_images
+from cac_edge.media.images import IMAGE_SUFFIXES, Encoded, ImageLike, as_pixels, list_images
 from cac_edge.pixels import Pixels
 
 log = logging.getLogger(__name__)
@@ -150,7 +150,8 @@ def open_source(source: SourceLike, fps: float = DEFAULT_FPS) -> Source:
         folder = open_source(source, fps)
         folder.ahead = int(len(source) > 1)
         return folder
-    if not isinstance(source, Iterable) or (isinstance(source, np.ndarray) and source.ndim != 4):
+    single = isinstance(source, Encoded) or (isinstance(source, np.ndarray) and source.ndim != 4)
+    if single or not isinstance(source, Iterable):
         raise InputError(
             "a stream's source must be a video file, a folder, a camera, a URL, a pipeline or an "
             f"iterable of images, not {type(source).__name__}; pass a single image to count()"

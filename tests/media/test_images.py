@@ -1,3 +1,4 @@
+import io
 import sys
 
 import cv2
@@ -7,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cac_edge import InputError
-from cac_edge.media.images import read_image
+from cac_edge.media.images import as_frame, read_image
 
 
 @pytest.fixture
@@ -22,6 +23,16 @@ def test_exif_orientation_is_applied(tmp_path, picture, suffix):
     path = tmp_path / f"羊 é{suffix}"
     Image.fromarray(np.rot90(picture)[..., ::-1]).save(path, exif=exif, lossless=True)
     np.testing.assert_array_equal(read_image(path), picture)
+    np.testing.assert_array_equal(as_frame(path.read_bytes()), picture)
+    np.testing.assert_array_equal(as_frame(Image.open(path)), picture)
+
+
+def test_a_pil_image_is_left_as_it_was(picture):
+    image = Image.fromarray(picture)
+    image.getexif()[0x0112] = 6
+    image.info["exif"] = image.getexif().tobytes()
+    assert as_frame(image).shape == (160, 100, 3)
+    assert image.size == (160, 100)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
@@ -63,6 +74,7 @@ def test_twelve_bits_with_an_alpha_channel(tmp_path, picture):
     deep = np.dstack([picture.astype(np.uint16) * 16, np.full(picture.shape[:2], 65535, np.uint16)])
     cv2.imwrite(str(tmp_path / "deep.png"), deep)
     assert read_image(tmp_path / "deep.png").max() == 255
+    assert read_image((tmp_path / "deep.png").read_bytes()).max() == 255
 
 
 def test_heic_without_its_extra_names_it(monkeypatch):
@@ -82,6 +94,10 @@ def test_unreadable_files_name_the_cause(tmp_path, picture):
         (tmp_path / "a.jpg").write_bytes(content)
         with pytest.raises(InputError, match=message):
             read_image(tmp_path / "a.jpg")
+        with pytest.raises(InputError, match=message):
+            as_frame(content)
+    with pytest.raises(InputError, match="truncated"):
+        as_frame(Image.open(io.BytesIO(whole[:2000])))
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
