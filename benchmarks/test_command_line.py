@@ -9,7 +9,8 @@ pytestmark = pytest.mark.benchmark(group="command line")
 
 @pytest.fixture
 def count(benchmark, python):
-    return lambda *options: benchmark.pedantic(python, ("-m", "cac_edge", "count", *options))
+    command = "-m", "cac_edge", "count", "--model=edge"
+    return lambda *options: benchmark.pedantic(python, (*command, *options))
 
 
 @pytest.fixture

@@ -105,9 +105,10 @@ def test_two_cameras_against_one_after_the_other(side_by_side, figure, backend):
 @pytest.mark.parametrize("way", ["Python", "command line"])
 def test_start_over_importing_torch(side_by_side, figure, python, photos, saved, backend, way):
     photo, (option,) = photos(FULL_HD) / "0.jpg", saved(scene(FULL_HD).washers)
+    command = "-m", "cac_edge", "count", "--model=edge"
     arguments = {
         "Python": ("-c", COUNTING, photo, backend, option.partition("=")[2]),
-        "command line": ("-m", "cac_edge", "count", photo, option, f"--backend={backend}"),
+        "command line": (*command, photo, option, f"--backend={backend}"),
     }[way]
     ours, torch = side_by_side(
         partial(python, *arguments), partial(python, "-c", "import torch"), turns=3

@@ -23,7 +23,15 @@ def serve(tmp_path):
     with ExitStack() as stack:
 
         def serve(source):
-            command = [sys.executable, "-m", "cac_edge", "serve", source, "--port=0"]
+            command = [
+                sys.executable,
+                "-m",
+                "cac_edge",
+                "serve",
+                source,
+                "--port=0",
+                "--model=edge",
+            ]
             server = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
             stack.enter_context(server)
             stack.callback(server.terminate)

@@ -122,6 +122,12 @@ def parse_box(text: str) -> list[float]:
     return numbers
 
 
+def parse_point(text: str) -> list[float]:
+    if len(numbers := typed_numbers(text)) != 2:
+        raise InputError(f"a point is two numbers, x,y, not {text!r}")
+    return numbers
+
+
 def typed_numbers(text: str) -> list[float]:
     """None at all, if anything else is among them."""
     bare = re.sub(r"[()\[\]]", " ", text).strip()

@@ -6,7 +6,7 @@ import numpy as np
 
 from cac_edge.boxes import boxes_round, centres, distances_in_sides, mean_size, sides_of, written
 from cac_edge.errors import InputError
-from cac_edge.exemplars import REACH, Example, Exemplars, cut_example, fingerprint
+from cac_edge.exemplars import REACH, Example, Exemplars, cut_example, fingerprint, places
 from cac_edge.result import Result
 
 SAME_PLACE = 0.25  # Points nearer than this, in the sides of a box, mean one object.
@@ -40,7 +40,7 @@ def corrected(
         return example._replace(place=box, corrected=True, reach=float(reach), usual_size=size)
 
     # A second click on a removed object must not take its neighbour.
-    known = np.vstack([counted, _places(exemplars.negatives, origin)])
+    known = np.vstack([counted, places(exemplars.negatives, origin)])
     added = [cut(_new_box(point, models)) for point in add]
     removed = [cut(_clicked_box(point, known, models)) for point in remove]
     for example in added:
@@ -72,13 +72,9 @@ def _clicked_box(point: np.ndarray, known: np.ndarray, models: np.ndarray) -> np
     return np.asarray(holding[np.hypot(*(centres(holding) - point).T).argmin()])
 
 
-def _places(examples: Sequence[Example], origin: int) -> np.ndarray:
-    return np.reshape([each.place for each in examples if each.origin == origin], (-1, 4))
-
-
 def _without(examples: Sequence[Example], correction: Example) -> list[Example]:
     """The examples that are not on the correction's object."""
     here = [index for index, each in enumerate(examples) if each.origin == correction.origin]
-    distances = correction.distances(centres(_places(examples, correction.origin)))
+    distances = correction.distances(centres(places(examples, correction.origin)))
     same = {index for index, gap in zip(here, distances, strict=True) if gap <= SAME_PLACE}
     return [each for index, each in enumerate(examples) if index not in same]

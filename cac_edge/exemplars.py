@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ class Example(NamedTuple):
     place: np.ndarray | None = None
     corrected: bool = False  # Whether `Counter.correct` made it.
     reach: float = REACH  # How far round its centre a correction or negative holds in its image.
-    usual_size: float | None = None  # Of the target in that image, as a correction found it.
+    usual_size: float | None = None  # Of the target in that image, for a correction or negative.
 
     @property
     def centre(self) -> np.ndarray:
@@ -80,10 +80,21 @@ class Exemplars:
     ) -> "Exemplars":
         frame = as_frame(image)
         wanted = check_boxes(boxes, frame.shape[1], frame.shape[0])
-        unwanted = check_negatives(negatives, wanted, frame.shape[1], frame.shape[0])
-        check_number(len(wanted), len(unwanted))
+        check_number(len(wanted))
         cut = partial(cut_example, frame, size=mean_size(wanted), origin=fingerprint(frame))
-        return cls(tuple(map(cut, wanted)), name, tuple(map(cut, unwanted)))
+        return cls(tuple(map(cut, wanted)), name).with_negatives(frame, negatives)
+
+    def with_negatives(self, image: ImageLike, boxes: ArrayLike | None) -> "Exemplars":
+        """With more boxes round things that must not be counted, in any image."""
+        frame = as_frame(image)
+        origin = fingerprint(frame)
+        unwanted = check_negatives(boxes, places(self.examples, origin), *frame.shape[1::-1])
+        if not len(unwanted):
+            return self
+        check_number(len(self.drawn), len(self.negatives) + len(unwanted))
+        size = self.usual_sizes.get(origin) or mean_size(unwanted)
+        cut = (cut_example(frame, box, size, origin)._replace(usual_size=size) for box in unwanted)
+        return replace(self, negatives=(*self.negatives, *cut))
 
     @property
     def drawn(self) -> tuple[Example, ...]:
@@ -155,6 +166,12 @@ class Exemplars:
 def fingerprint(frame: Pixels) -> int:
     """Tells an image that examples were cut from, where their size needs no search."""
     return zlib.crc32(np.asarray(frame[:: len(frame) // 32 + 1]).tobytes(), len(frame))
+
+
+def places(examples: Sequence[Example], origin: int) -> np.ndarray:
+    """The boxes of those that were cut from the image with this fingerprint."""
+    boxes = [each.place for each in examples if each.origin == origin and each.place is not None]
+    return np.reshape(boxes, (-1, 4))
 
 
 def _mean_size(examples: Sequence[Example]) -> float:

@@ -14,6 +14,7 @@ from cac_edge.graph_repair import cast_frame_first
 
 FORMAT = Format("cac-edge model", 5, ModelError)
 SHIPPED = Path(__file__).parent / "weights"
+PHOTO_MODEL, VIDEO_MODEL = "edge-large", "edge"
 SUFFIX = ".model"
 GRAPHS = ("embed", "count", "count_fp16")
 INT8 = "count_int8"  # Optional, since format 4.
@@ -24,6 +25,11 @@ KEY_STRIDE = 8
 SCALES = ".scales"  # Ends the name of the factors for the rows of a weight that is stored as int8.
 
 Method = Literal["peaks", "integral"]
+
+
+def default_model(photos: bool) -> str:
+    """A person who counts photos can wait a second for the better count. Video cannot."""
+    return PHOTO_MODEL if photos else VIDEO_MODEL
 
 
 @dataclass(frozen=True)

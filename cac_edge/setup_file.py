@@ -56,7 +56,7 @@ class CameraSetup:
 @dataclass(frozen=True)
 class Setup:
     path: Path
-    model: str = "edge"
+    model: str | None = None  # None leaves the choice to `default_model`.
     cameras: tuple[CameraSetup, ...] = ()
     targets: dict[str, Exemplars] = field(default_factory=dict)
     exemplar_files: tuple[Path, ...] = field(default=(), compare=False)  # That targets came from.
@@ -86,7 +86,7 @@ class Setup:
     def save(self) -> None:
         content = {
             "version": VERSION,
-            "model": self.model,
+            **({"model": self.model} if self.model else {}),
             "cameras": [_described(camera) for camera in self.cameras],
             "targets": {name: bytes(each) for name, each in self.targets.items()},
         }
@@ -100,8 +100,8 @@ class Setup:
             draft.write_text(HEADING + text, "utf-8")
 
     @property
-    def model_place(self) -> str:
-        return self._beside(self.model)
+    def model_place(self) -> str | None:
+        return self.model and self._beside(self.model)
 
     def place(self, camera: CameraSetup) -> Path | Address:
         found = locate(self._beside(camera.source))
@@ -201,7 +201,7 @@ def _parsed(path: Path, content: Any) -> Setup:
         targets[name] = replace(Exemplars.load(place, packed), name=name)
         files += [place] if isinstance(place, Path) else []
     cameras = tuple(map(_camera, top.get("cameras", [])))
-    return Setup(path, top.get("model", "edge"), cameras, targets, tuple(files))
+    return Setup(path, top.get("model"), cameras, targets, tuple(files))
 
 
 def _camera(content: Any) -> CameraSetup:

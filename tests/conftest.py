@@ -4,7 +4,7 @@ import cv2
 import pytest
 from hypothesis import settings
 
-from cac_edge import Counter, cli
+from cac_edge import Counter, cli, model_file
 from cac_edge.demo import Belt
 from cac_edge.model_file import Model
 from cac_edge.runtime.backend import Backend
@@ -16,6 +16,27 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _own_engine_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("CAC_EDGE_CACHE", str(tmp_path / "engines"))
+
+
+@pytest.fixture(autouse=True)
+def _quick_photo_model(request, monkeypatch):
+    """Photos are counted with `edge`, unless a test asks for the `large` fixture."""
+    if "large" not in request.fixturenames:
+        monkeypatch.setattr(model_file, "PHOTO_MODEL", "edge")
+
+
+@pytest.fixture(scope="session")
+def large():
+    with Counter("edge-large", "onnxruntime") as counter:
+        yield counter
+
+
+@pytest.fixture
+def models_loaded(monkeypatch):
+    """The name of each counter's model, as they are made."""
+    names, start = [], Backend.__init__
+    monkeypatch.setattr(Backend, "__init__", lambda b, m: names.append(m.spec.name) or start(b, m))
+    return names
 
 
 @pytest.fixture(scope="session")

@@ -68,8 +68,8 @@ def test_an_absent_target_counts_zero_beside_a_present_one(counter, belt, washer
     assert counter.count(belt[1].image, [bars, washers]).counts == {"bars": 0, "washers": alone}
 
 
-def test_the_large_model_counts_with_the_same_exemplars(belt, washers, blocks):
-    result = Counter("edge-large", "onnxruntime").count(belt[3].image, [washers, blocks])
+def test_the_large_model_counts_with_the_same_exemplars(large, belt, washers, blocks):
+    result = large.count(belt[3].image, [washers, blocks])
     assert_found(result.points[result.labels == 0], belt[3].washers)
     assert_found(result.points[result.labels == 1], belt[3].blocks)
 

@@ -14,7 +14,7 @@ class Defaults:
     """The command's own options win over these, and its examples, lines and zones join them."""
 
     sources: list[str] = field(repr=False)
-    model: str = "edge"
+    model: str | None = None
     exemplars: list[Exemplars] = field(default_factory=list)
     threshold: float | None = None
     lines: list[Line] = field(default_factory=list)

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from cac_edge import Counter, Exemplars, InputError, Line
-from cac_edge.boxes import parse_box
 from cac_edge.cli.configured import defaults_for, joined
+from cac_edge.cli.examples import Marks, joined_by_name
 from cac_edge.cli.job import Sink, count_files, count_here
 from cac_edge.cli.options import (
     MODELS,
@@ -21,10 +21,13 @@ from cac_edge.cli.options import (
     ModelOption,
     MqttOption,
     NetworkFpsOption,
+    NotBoxOption,
     OverwriteOption,
+    PointOption,
     ThresholdOption,
     check_positive,
     parse_line,
+    parse_polygon,
     parse_zone,
 )
 from cac_edge.cli.terminal import printable
@@ -33,6 +36,7 @@ from cac_edge.cluster.job import Job
 from cac_edge.decoding import Settings
 from cac_edge.demo import Belt
 from cac_edge.exemplars import DEFAULT_NAME, FORMAT
+from cac_edge.ignoring import IgnoredArea
 from cac_edge.media.address import Address, locate
 from cac_edge.media.images import list_images
 from cac_edge.media.sources import (
@@ -43,7 +47,7 @@ from cac_edge.media.sources import (
     list_sources,
     refuse_media_name,
 )
-from cac_edge.model_file import Model
+from cac_edge.model_file import Model, default_model
 from cac_edge.outputs.annotated import COPY_MARK, PICTURE, VIDEO, Annotator, destinations
 from cac_edge.outputs.mqtt import publishing
 from cac_edge.outputs.overwriting import Kind, check_destinations
@@ -54,7 +58,7 @@ from cac_edge.outputs.survey import survey_files
 EXEMPLAR_FILE = Kind("exemplar file", FORMAT.matches)
 DEMO_CLIP = Kind.signed(Signature.DEMO_CLIP)
 
-NameOption = Annotated[str, typer.Option(help="What to call the target of the boxes.")]
+NameOption = Annotated[str, typer.Option(help="What to call the target of the boxes and points.")]
 
 
 def count(
@@ -66,10 +70,12 @@ def count(
         ),
     ] = None,
     box: BoxOption = None,
+    point: PointOption = None,
+    not_box: NotBoxOption = None,
     reference: Annotated[
         str | None,
         typer.Option(
-            metavar="IMAGE", help="Where the boxes are. Default: the first image or frame."
+            metavar="IMAGE", help="Where the boxes and points are. Default: the first frame."
         ),
     ] = None,
     name: NameOption = DEFAULT_NAME,
@@ -84,6 +90,10 @@ def count(
     zone: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=X,Y,X,Y,...", help="Count inside a polygon. Repeat it."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X,Y,X,Y,...", help="Count nothing inside a polygon. Repeat it."),
     ] = None,
     survey: Annotated[
         Path | None,
@@ -133,15 +143,20 @@ def count(
     ] = None,
     threshold: ThresholdOption = None,
     method: MethodOption = None,
-    model: Annotated[str | None, typer.Option(help=f"{MODELS} Default: edge.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help=f"{MODELS} Default: edge-large for photos, else edge.")
+    ] = None,
     backend: BackendOption = "auto",
 ) -> None:
     """Count in photos, videos and live streams. With no examples, count whatever repeats."""
     given = defaults_for(config, camera, sources or [])
-    model = model or given.model
-    loaded = Model.load(model)
-    if (reference or name != DEFAULT_NAME) and not box:
-        raise InputError("--reference and --name go with --box; an exemplar file has its own")
+    marks = Marks.parse(box, point, not_box)
+    if ((reference and not not_box) or name != DEFAULT_NAME) and not marks.has_examples:
+        raise InputError(
+            "--reference and --name go with --box or --point; an exemplar file has its own"
+        )
+    if not_box and not (marks.has_examples or exemplars or given.exemplars):
+        raise InputError("--not-box needs examples too; give --box, --point or --exemplars")
     if jsonl == csv == STANDARD_OUTPUT:
         raise InputError("only one of --jsonl and --csv can go to standard output")
     if ray is None and workers:
@@ -153,9 +168,12 @@ def count(
             "--ray cannot go with --mqtt or CAC_EDGE_MQTT: a rerun would repeat every crossing"
         )
     lines, zones = [*map(parse_line, line or [])], [*map(parse_zone, zone or [])]
+    ignored = IgnoredArea.of([*map(parse_polygon, ignore or [])])
     files = list_sources(given.sources, skip_mark=COPY_MARK, as_frames=fps is not None)
     spread = only_files(files) if ray is not None else []
     only_photos = all(map(is_image, files))
+    model = model or given.model or default_model(only_photos)
+    loaded = Model.load(model)
     if lines and only_photos:
         raise InputError("a line needs video; --fps takes a folder as the frames of one")
     lines, zones = joined([] if only_photos else given.lines, lines), joined(given.zones, zones)
@@ -173,13 +191,11 @@ def count(
     inputs = [*read, *(exemplars or []), Path(model), *given.files]
     check_destinations(outputs, inputs, overwrite, keeps_live=may_be_live)
 
-    sets = [*given.exemplars, *map(Exemplars.load, exemplars or [])]
-    if box:
-        boxes = [parse_box(text) for text in box]
-        sets.append(Exemplars.cut(first_frame(reference or files[0]), boxes, name))
-    targets: dict[str, Exemplars] = {}
-    for each in sets:
-        targets[each.name] = targets[each.name] + each if each.name in targets else each
+    targets = joined_by_name([*given.exemplars, *map(Exemplars.load, exemplars or [])])
+    if marks.has_examples or marks.negatives:
+        frame = first_frame(reference or files[0])
+        targets += [marks.examples(frame, name, loaded)] if marks.has_examples else []
+        targets = [each.with_negatives(frame, marks.negatives) for each in joined_by_name(targets)]
 
     annotators = [Annotator(places, overwrite)] if save and ray is None else []
     # CSV goes first, so that nothing else is written if it refuses the first frame's columns.
@@ -187,8 +203,8 @@ def count(
     summaries = STANDARD_OUTPUT not in (jsonl, csv)
     # With no points to mark, a picture shows the model's map instead.
     heatmap = bool(save) and not loaded.spec.finds_points
-    settings = Settings(threshold or given.threshold, method, heatmap)
-    wanted = [*targets.values()] or None
+    settings = Settings(threshold or given.threshold, method, heatmap, ignored)
+    wanted = targets or None
     job = Job(
         loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, given.size, network_fps
     )
@@ -216,16 +232,24 @@ def embed(
     image: Annotated[str, typer.Argument(help="An image, or a video for its first frame.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The exemplar file to write.")],
     box: BoxOption = None,
+    point: PointOption = None,
+    not_box: NotBoxOption = None,
     name: Annotated[
         str | None, typer.Option(help="The target's name. Default: the output's, less its suffix.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="What finds the boxes of the points. Default: edge-large.")
     ] = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Save examples of a target, to count with later."""
     refuse_media_name(output)
-    check_destinations([(output, EXEMPLAR_FILE)], _files_of([locate(image)]), overwrite)
-    boxes = [parse_box(text) for text in box or []]
-    exemplars = Exemplars.cut(first_frame(image), boxes, output.stem if name is None else name)
+    model, marks = model or default_model(photos=True), Marks.parse(box, point, not_box)
+    inputs = [*_files_of([locate(image)]), Path(model)]
+    check_destinations([(output, EXEMPLAR_FILE)], inputs, overwrite)
+    frame = first_frame(image)
+    exemplars = marks.examples(frame, output.stem if name is None else name, model)
+    exemplars = exemplars.with_negatives(frame, marks.negatives)
     exemplars.save(output)
     print(
         printable(f"{output}: {len(exemplars)} of {exemplars.name}, {exemplars.size:.0f} px each")

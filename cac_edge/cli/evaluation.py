@@ -9,10 +9,10 @@ import typer
 
 from cac_edge import Counter, InputError
 from cac_edge.cli.options import (
+    MODELS,
     BackendOption,
     ClassOption,
     MethodOption,
-    ModelOption,
     ObjectSizeOption,
     OverwriteOption,
     SetOption,
@@ -22,6 +22,7 @@ from cac_edge.cli.options import (
 from cac_edge.cli.terminal import printable, progress_bars
 from cac_edge.files import replacing
 from cac_edge.media.sources import refuse_media_name
+from cac_edge.model_file import default_model
 from cac_edge.outputs.overwriting import Kind, check_destinations, starts_with
 
 REPORT = Kind("eval report", starts_with(rb'\{\s+"protocol": \{\s+"examples": \d+,\s+"reference"'))
@@ -64,7 +65,7 @@ def evaluate(
     object_size: ObjectSizeOption = None,
     threshold: ThresholdOption = None,
     method: MethodOption = None,
-    model: ModelOption = "edge",
+    model: Annotated[str | None, typer.Option(help=f"{MODELS} Default: edge-large.")] = None,
     backend: BackendOption = "auto",
     overwrite: OverwriteOption = False,
 ) -> None:
@@ -74,6 +75,7 @@ def evaluate(
     from cac_edge.labels import label_files, pick_sets, read_sets
     from cac_edge.sizing import sized
 
+    model = model or default_model(photos=True)
     protocol = Protocol(examples, reference, reference_scale)
     borrows = (reference, reference_scale) != ("own", 1)
     if borrows and not examples:

@@ -101,6 +101,7 @@ def _count_file(
     file: Path | Address, stream: Ticks, sinks: Sequence[Sink], bars: Progress, summary: bool
 ) -> None:
     seen: dict[str, set[int]] = collections.defaultdict(set)
+    warned: set[str] = set()
     name = printable(file.name if isinstance(file, Path) else file)
     bar, tick = bars.add_task(name, total=stream.length, visible=not is_image(file)), None
     try:
@@ -110,6 +111,9 @@ def _count_file(
             for sink in sinks:
                 sink.write(counted)
             tick = counted
+            for sentence in (each for each in tick.warnings if each not in warned):
+                warned.add(sentence)
+                log.warning("%s: %s", file, sentence)
             for target, count in tick.steady.counts.items():
                 seen[target].add(count)
             bars.advance(bar)

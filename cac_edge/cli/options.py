@@ -10,7 +10,7 @@ from cac_edge.decoding import check_threshold
 from cac_edge.errors import InputError
 from cac_edge.model_file import Method
 from cac_edge.stream import check_network_fps
-from cac_edge.tracking.regions import Line, Zone
+from cac_edge.tracking.regions import Line, Point, Zone
 
 
 def check_positive(option: typer.CallbackParam, value: float | None) -> float | None:
@@ -33,6 +33,14 @@ ThresholdOption = Annotated[
 BoxOption = Annotated[
     list[str] | None,
     typer.Option(metavar="X1,Y1,X2,Y2", help="A box round one example, in pixels. Repeat it."),
+]
+PointOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="X,Y", help="The middle of one example, in place of a box. Repeat it."),
+]
+NotBoxOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="X1,Y1,X2,Y2", help="A box round something not to count. Repeat it."),
 ]
 MethodOption = Annotated[
     Method | None,
@@ -87,6 +95,19 @@ def parse_line(text: str) -> Line:
 
 def parse_zone(text: str) -> Zone:
     name, _, rest = text.rpartition("=")
-    if len(numbers := typed_numbers(rest)) < 6 or len(numbers) % 2:
+    if not (corners := _corners(rest)):
         raise InputError(f"a zone is NAME=x,y,x,y,x,y with three corners or more, not {text!r}")
-    return Zone(name.strip() or "zone", list(zip(numbers[::2], numbers[1::2], strict=True)))
+    return Zone(name.strip() or "zone", corners)
+
+
+def parse_polygon(text: str) -> list[Point]:
+    if not (corners := _corners(text)):
+        raise InputError(f"a polygon is x,y,x,y,x,y with three corners or more, not {text!r}")
+    return corners
+
+
+def _corners(text: str) -> list[Point]:
+    """None at all, unless there are three or more."""
+    if len(numbers := typed_numbers(text)) < 6 or len(numbers) % 2:
+        return []
+    return list(zip(numbers[::2], numbers[1::2], strict=True))

@@ -34,7 +34,10 @@ def serve(
     ] = None,
     mqtt: MqttOption = None,
     network_fps: NetworkFpsOption = None,
-    model: Annotated[str | None, typer.Option(help="Default: the set-up's, or edge.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="Default: the set-up's, or edge, and edge-large for /api/count."),
+    ] = None,
     backend: BackendOption = "auto",
 ) -> None:
     """Count on cameras, with a page to draw examples, lines and zones on, and a JSON API."""

@@ -38,11 +38,11 @@ def encode(tick: Tick) -> bytes:
     arrays = (steady.points, steady.scores, steady.boxes, steady.labels, tick.steady_ids)
     packed = [(a.dtype.str, a.shape, base64.b64encode(a.tobytes()).decode()) for a in arrays]
     facts = [tick.index, tick.time, steady.counts, steady.has_points, bool(tick.registered)]
-    return json.dumps([*facts, tick.targets, packed]).encode() + b"\n"
+    return json.dumps([*facts, tick.targets, tick.warnings, packed]).encode() + b"\n"
 
 
 def decode(line: bytes, tally: Tally) -> Tick:
-    index, time, counts, has_points, registered, figures, packed = json.loads(line)
+    index, time, counts, has_points, registered, figures, warnings, packed = json.loads(line)
     points, scores, boxes, labels, ids = (
         np.frombuffer(base64.b64decode(text), kind).reshape(shape) for kind, shape, text in packed
     )
@@ -52,7 +52,8 @@ def decode(line: bytes, tally: Tally) -> Tick:
         for name, (count, total, lines, zones) in figures.items()
     }
     regions: tuple[Line | Zone, ...] = (*tally.lines, *tally.zones)
-    return Tick(index, time, NO_FRAME, steady, ids, steady, ids, targets, registered, regions)
+    found = NO_FRAME, steady, ids, steady, ids
+    return Tick(index, time, *found, targets, registered, regions, warnings=tuple(warnings))
 
 
 class Playback:

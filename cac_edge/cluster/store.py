@@ -16,7 +16,7 @@ from cac_edge.media.address import Address
 from cac_edge.media.images import list_images
 from cac_edge.runtime.tensorrt.cache import cache_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Store:

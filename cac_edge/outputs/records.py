@@ -29,9 +29,9 @@ STANDARD_OUTPUT = Path("-")
 # A column that a user has added makes the file theirs.
 CSV_HEADER = (
     rb"source,index,time,count"
-    rb'(,(total|registered|clock|NAMED[^,\r\n]*|"NAMED([^"]|"")*"))*\r?\n'
+    rb'(,(total|registered|clock|warnings|NAMED[^,\r\n]*|"NAMED([^"]|"")*"))*\r?\n'
 ).replace(b"NAMED", b"(count|total|forward|backward|zone):")
-CSV_LIVE_ROW = rb",\d{4}-\d\d-\d\dT[\d:.+-]+\r?\n"
+CSV_LIVE_ROW = rb",\d{4}-\d\d-\d\dT[\d:.+-]+[,\r\n]"
 JSON_START = rb'\{"source": "(\\.|[^"\\])*", "index": \d+, "time": [^,]+, "count": \d+, "counts": '
 JSON_LIVE_ROW = rb', "dropped": \d+, "age": \d'
 
@@ -65,6 +65,7 @@ class _Lines(ABC):
         self.path, self._over_time = path, over_time
         self._may_be_live, self._overwrite = may_be_live, overwrite
         self._file: TextIO | None = None
+        self._has_warnings = True
 
     def start(self, source: Path | Address, fps: float) -> None:
         self._source = source
@@ -107,7 +108,9 @@ class _Lines(ABC):
         with _mapped(self.path) as content:
             size, whole = len(content), content.rfind(b"\n") + 1
             found = content.readline().decode(errors="replace").rstrip() if header else ""
-        if found != header.rstrip():
+        # A service must start again after an upgrade, though its table has no warnings.
+        self._has_warnings = f"{found},warnings" != header.rstrip()
+        if self._has_warnings and found != header.rstrip():
             cause = f"has the columns {found}, so rows of {header.rstrip()} cannot be appended"
             raise refusal(self.path, cause)
         if whole < size:
@@ -137,6 +140,7 @@ class JsonLines(_Lines):
             "scores": _rounded(result.scores, 3),
             "boxes": _rounded(result.boxes, 1),
             "labels": result.labels.tolist(),
+            "warnings": tick.warnings,
         }
         if self._over_time and result.has_points:
             record |= described(tick.overall) | {
@@ -171,7 +175,8 @@ class Csv(_Lines):
             for name, figures in tick.targets.items() if several else ():
                 cells += figure_cells(figures, f":{name}")
             cells.append(("registered", int(tick.registered)))
-        return [*cells, ("clock", _clock(tick))] if self._may_be_live else cells
+        cells += [("clock", _clock(tick))] if self._may_be_live else []
+        return [*cells, ("warnings", " ".join(tick.warnings))] if self._has_warnings else cells
 
 
 def _csv_line(values: Iterable[object]) -> str:

@@ -83,7 +83,7 @@ def _add_photos(app: FastAPI, station: Station, stills: Stills) -> None:
         wanted = [examples_of(name) for name in names] or None
 
         def job(frame: np.ndarray) -> schema.Objects:
-            found = station.counter.count(frame, wanted, boxes=boxes, threshold=threshold)
+            found = station.photo_counter().count(frame, wanted, boxes=boxes, threshold=threshold)
             return schema.objects(found)
 
         return await images.use(request, job)

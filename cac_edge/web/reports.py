@@ -36,6 +36,7 @@ def camera(station: Station, name: str) -> schema.Camera:
         fps=round(watch.fps, 1),
         dropped=tick.dropped if tick else 0,
         registered=tick.registered if tick else True,
+        warnings=list(watch.shot.warnings) if watch.shot else [],
         threshold=station.camera(name).threshold or station.default_threshold,
         targets={target: schema.counts(figures) for target, figures in targets.items()},
         drawing=_drawing(station.camera(name), watch.shot),

@@ -60,6 +60,7 @@ class Objects(BaseModel):
     scores: list[float]
     boxes: list[Box]
     labels: list[int] = Field(description="Each object's target, as a position in `counts`.")
+    warnings: list[str] = Field(description="Why the count is in doubt, and what to do.")
 
 
 class Ways(BaseModel):
@@ -82,6 +83,7 @@ class Camera(Counts):
     fps: float
     dropped: int
     registered: bool
+    warnings: list[str] = Field(description="Why the last few seconds' figures are in doubt.")
     threshold: float
     targets: dict[str, Counts]
     drawing: Drawing
@@ -117,6 +119,7 @@ def objects(result: Result) -> Objects:
         scores=rounded(result.scores, 3),
         boxes=rounded(result.boxes),
         labels=result.labels.tolist(),
+        warnings=list(result.warnings),
     )
 
 

@@ -18,7 +18,7 @@ from cac_edge.exemplars import Exemplars
 from cac_edge.files import check_outputs
 from cac_edge.media.address import Address
 from cac_edge.media.sources import refuse_media_name
-from cac_edge.model_file import Model
+from cac_edge.model_file import Model, default_model
 from cac_edge.outputs.mqtt import Mqtt
 from cac_edge.setup_file import CameraSetup, Setup
 from cac_edge.tracking.tick import NO_POINTS
@@ -52,13 +52,17 @@ class Station:
         self.setup, watched = _with_places(replace(stored, model=model or stored.model), places)
         if not 0 < len(watched) <= MOST_CAMERAS:
             raise InputError(f"give 1 to {MOST_CAMERAS} sources, or a --config that has cameras")
-        loaded = Model.load(self.setup.model_place)
+        self._model = self.setup.model_place or default_model(photos=False)
+        loaded = Model.load(self._model)
         if not loaded.spec.finds_points:
             raise InputError(NO_POINTS)
         self.default_threshold = loaded.spec.threshold
 
         with ExitStack() as stack:
-            self.counter = stack.enter_context(Counter(loaded, backend))
+            self.counter = Counter(loaded, backend)
+            self._backend, self._loading = backend, threading.Lock()
+            self._counters = {self._model: self.counter}
+            stack.callback(self._close_counters)
             publisher = stack.enter_context(closing(Mqtt(mqtt))) if mqtt else None
             totals = config.with_name(f"{config.name}.totals")
             check_outputs([totals])
@@ -79,9 +83,17 @@ class Station:
                 standing = self.ledger.standings.get(name) if known else None
                 orders = camera, self.setup.exemplars(camera), standing or Standing({})
                 self.watches[name] = Watch(
-                    place, *orders, self.counter, self.setup.model_place, network_fps, publisher
+                    place, *orders, self.counter, self._model, network_fps, publisher
                 )
             self.close = stack.pop_all().close
+
+    def photo_counter(self) -> Counter:
+        """What counts uploaded photos. A model of its own is loaded only when it is needed."""
+        model = self._model if self.setup.model else default_model(photos=True)
+        with self._loading:
+            if model not in self._counters:
+                self._counters[model] = Counter(model, self._backend)
+            return self._counters[model]
 
     def camera(self, name: str) -> CameraSetup:
         return next(camera for camera in self.setup.cameras if camera.name == name)
@@ -130,6 +142,11 @@ class Station:
                 if str(error) != failure:
                     log.error("cannot save the totals: %s", error)
                 failure = str(error)
+
+    def _close_counters(self) -> None:
+        with self._loading:
+            for counter in self._counters.values():
+                counter.close()
 
     def _stop(self) -> None:
         for watch in self.watches.values():

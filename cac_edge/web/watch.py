@@ -34,6 +34,7 @@ Health = Literal["connecting", "live", "playing", "ended", "reconnecting", "fail
 RETRY_SECONDS = 2
 RATE_SECONDS = 3
 STOP_SECONDS = 3
+WARNING_SECONDS = 5  # A warning outlasts its frame by so long, so that a person can read it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class Shot:
     serial: int
     frame: Pixels
     tick: Tick | None
+    warnings: tuple[str, ...] = ()  # Of this frame and of those just before.
 
     @property
     def size(self) -> tuple[int, int]:
@@ -213,7 +215,8 @@ class Watch:
         """Changes with whatever could change a file's totals."""
         orders, files = self._obeyed, (self.place, Path(self._model))
         stamps = [each.stat()[6::2] for each in files if isinstance(each, Path) and each.exists()]
-        boxes = [(e.origin, e.box.tolist()) for each in orders.exemplars for e in each.examples]
+        examples = (e for each in orders.exemplars for e in (*each.examples, *each.negatives))
+        boxes = [(each.origin, each.box.tolist()) for each in examples]
         parts = (
             cac_edge.__version__,
             self._model,
@@ -239,6 +242,7 @@ class Watch:
                 self._show(frame.pixels, None)
             return
         threshold, totals = orders.setup.threshold, self._totals
+        shown_until: dict[str, float] = {}
         for tick in self._counter.stream(
             part,
             orders.exemplars,
@@ -248,7 +252,9 @@ class Watch:
         ):
             tick = totals.add(tick)
             self.standing = self.standing._replace(targets=tick.targets)
-            self._show(tick.pixels, tick)
+            shown_until = {text: end for text, end in shown_until.items() if end > tick.time}
+            shown_until |= dict.fromkeys(tick.warnings, tick.time + WARNING_SECONDS)
+            self._show(tick.pixels, tick, tuple(shown_until))
             if self._mqtt:
                 self._mqtt.publish(self.name, tick)
 
@@ -261,8 +267,8 @@ class Watch:
             self._wait(due - time.monotonic())
             yield frame
 
-    def _show(self, frame: Pixels, tick: Tick | None) -> None:
-        self.shot, self._failure = Shot(next(self._serials), frame, tick), None
+    def _show(self, frame: Pixels, tick: Tick | None, warnings: tuple[str, ...] = ()) -> None:
+        self.shot, self._failure = Shot(next(self._serials), frame, tick, warnings), None
         self._shown_at.append(time.monotonic())
 
     def _interrupted(self) -> bool:

@@ -5,18 +5,27 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cac_edge.boxes import parse_box
+from cac_edge import Exemplars
+from cac_edge.boxes import centres, parse_box
 from cac_edge.media.images import read_image
 from cac_edge.media.sources import open_source
 from cac_edge.outputs.video import VideoWriter
+from tests.material import assert_found, write_set
 
 
-def box_options(boxes):
-    return [f"--box={','.join(map(str, box))}" for box in boxes]
+def box_options(boxes, option="box"):
+    return [f"--{option}={','.join(map(str, box))}" for box in boxes]
+
+
+def points_of(run, *arguments):
+    status, out, errors = run("count", *arguments, "--jsonl=-")
+    assert status == 0, errors
+    return np.array(json.loads(out.splitlines()[-1])["points"])
 
 
 @pytest.fixture
@@ -75,6 +84,74 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
     assert int(row["count:=blocks"]) == pytest.approx(len(belt[0].blocks), abs=1)
 
 
+def test_points_stand_for_boxes(run, photo, belt):
+    clicks = box_options(centres(belt.examples()), "point")
+    assert_found(points_of(run, photo, *clicks), belt[0].washers)
+    assert run("embed", photo, *clicks, "-o", "w.cac")[0] == 0
+    assert_found(points_of(run, photo, "--exemplars=w.cac"), belt[0].washers)
+
+
+def test_a_not_box_goes_with_boxes_with_a_file_and_into_a_file(run, photo, belt, tmp_path):
+    *wanted, unwanted = belt.examples()
+    boxes, not_box = box_options(wanted), box_options([unwanted], "not-box")
+    run("embed", photo, *boxes, "-o", "plain.cac")
+    run("embed", photo, *boxes, *not_box, "-o", "strict.cac")
+    assert len(Exemplars.load(tmp_path / "strict.cac").negatives) == 1
+    every = len(points_of(run, photo, *boxes))
+    assert len(points_of(run, photo, *boxes, *not_box)) == every - 1
+    assert len(points_of(run, photo, "--exemplars=strict.cac")) == every - 1
+    assert len(points_of(run, photo, "--exemplars=plain.cac", *not_box)) == every - 1
+
+
+def test_ignored_polygons_hold_no_points(run, photo, boxes):
+    polygons = "--ignore=0,0,200,0,200,400,0,400", "--ignore=400,0,640,0,640,400,400,400"
+    every, kept = points_of(run, photo, *boxes), points_of(run, photo, *boxes, *polygons)
+    np.testing.assert_array_equal(kept, every[abs(every[:, 0] - 300) < 100])
+
+
+def test_warnings_are_in_every_record_and_once_on_the_terminal(run, clip, boxes, tmp_path):
+    unlike = *boxes, "--box=0,0,260,260"
+    _, _, errors = run("count", clip, *unlike, "--csv=c.csv", "--jsonl=j.jsonl")
+    assert errors.count("times as large") == 1
+    assert f"warning: {clip}: " in errors
+    rows = list(csv.DictReader((tmp_path / "c.csv").open()))
+    records = [json.loads(line) for line in (tmp_path / "j.jsonl").open()]
+    assert [row["warnings"] for row in rows] == [" ".join(each["warnings"]) for each in records]
+    assert all("times as large" in row["warnings"] for row in rows)
+
+
+def test_a_clear_count_has_empty_warnings(run, photo, boxes):
+    _, out, errors = run("count", photo, *boxes, "--jsonl=-")
+    assert json.loads(out)["warnings"] == []
+    assert "warning" not in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "model"),
+    [
+        ("count photo.png --box=200,100,300,200", "edge-large"),
+        ("count set/images --box=200,100,300,200", "edge-large"),
+        ("count photo.png --config=free.yaml", "edge-large"),
+        ("eval set", "edge-large"),
+        ("count clip.mp4 --box=200,100,300,200", "edge"),
+        ("count photo.png clip.mp4 --box=200,100,300,200", "edge"),
+        ("count set/images --fps=5 --box=200,100,300,200", "edge"),
+        ("count photo.png --box=200,100,300,200 --model=edge", "edge"),
+        ("count photo.png --config=fixed.yaml", "edge"),
+    ],
+)
+def test_only_photos_get_the_large_model_by_default(
+    run, large, models_loaded, photo, clip, belt, washers, tmp_path, arguments, model
+):
+    write_set(tmp_path / "set", belt)
+    washers.save(tmp_path / "w.cac")
+    setup = "cameras: [{name: a, source: clip.mp4, targets: [w]}]\ntargets: {w: w.cac}\n"
+    (tmp_path / "free.yaml").write_text(setup)
+    (tmp_path / "fixed.yaml").write_text(f"model: edge\n{setup}")
+    assert run(*arguments.split(), "--backend=onnxruntime")[0] == 0
+    assert models_loaded == [model]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -86,6 +163,13 @@ def test_embed_then_count_two_targets(run, photo, belt, boxes):
         ("photo.png --zone a=0,0,50,50,0,99 --model gcnet", "finds points"),
         ("photo.png --survey flight.mp4", "name of the picture"),
         ("--survey old.jpg photo.png", "another output"),
+        ("photo.png --point 1,2,3", "two numbers"),
+        ("photo.png --point 5000,2", "outside"),
+        ("photo.png --point 50,50 --model gcnet", "takes no examples"),
+        ("photo.png --not-box 1,1,30,30", "needs examples"),
+        ("photo.png --box 1,1,30,30 --not-box 1,1,30,30", "both an example and a negative"),
+        ("photo.png --ignore 1,1,90,90", "three corners"),
+        ("photo.png --ignore 0,0,.5,.5,0,1", "give pixels"),
         ("photo.png --box 1,2,3", "four numbers"),
         ("photo.png --box 30,30,1,1", "inverted"),
         ("photo.png --box 1,1,nan,30", "not finite"),

@@ -48,6 +48,15 @@ def test_a_restart_appends(count, tmp_path, name, torn):
     assert clocks[0] < clocks[-1]
 
 
+def test_a_table_from_before_the_warnings_column_goes_on_without_it(count, tmp_path):
+    count(LIVE, "--csv=r.csv")
+    with (tmp_path / "old.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(row[:-1] for row in csv.reader((tmp_path / "r.csv").open()))
+    count(LIVE, "--csv=old.csv")
+    assert starts(tmp_path / "old.csv") == 2
+    assert {list(row)[-1] for row in rows(tmp_path / "old.csv")} == {"clock"}
+
+
 def test_a_restart_appends_when_a_file_comes_before_the_camera(count, tmp_path, clip):
     for _ in range(2):
         count(clip, LIVE, *RECORDS)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 
 from cac_edge import BackendError, Line, Zone
@@ -19,6 +20,7 @@ from cac_edge.cluster.recording import Outcome
 from cac_edge.cluster.store import Store, stamp
 from cac_edge.cluster.worker import Worker
 from cac_edge.decoding import Settings
+from cac_edge.ignoring import IgnoredArea
 from tests import ray_head
 from tests.live import free_port, wait_until
 
@@ -106,6 +108,17 @@ def test_outputs_equal_one_process_and_a_rerun_counts_only_the_rest(run, ray, ar
     assert outputs(run, "there", f"--ray=127.0.0.1:{free_port()}") == expected
 
 
+def test_clicks_negatives_ignored_areas_and_warnings_equal_one_process(run, ray, archive, belt):
+    x, y = belt[0].washers[5]
+    options = (
+        *("--box=0,0,260,260", "--box=300,300,320,320", f"--point={x},{y}"),
+        *("--not-box=400,10,440,50", "--ignore=500,0,640,0,640,400"),
+    )
+    expected = outputs(run, "here", *options)
+    assert any("times as large" in line for line in expected[2])
+    assert outputs(run, "there", ray, *options) == expected
+
+
 def test_outputs_are_the_same_when_a_worker_is_killed(run, ray, archive, monkeypatch):
     chunks, killed = pool.Pool._chunks, []
 
@@ -169,7 +182,7 @@ def test_a_setting_that_workers_refuse_is_one_error(run, ray, archive):
 def test_what_cannot_work_is_a_clear_error(run, photo, options, message):
     Path(kept := photo.with_name("kept.csv")).write_text("earlier")
     status, _, errors = run(
-        "count", photo, f"--ray=127.0.0.1:{free_port()}", "--csv", kept, *options
+        "count", photo, f"--ray=127.0.0.1:{free_port()}", "--csv", kept, "--overwrite", *options
     )
     assert (status, kept.read_text()) == (1, "earlier")
     assert message in errors
@@ -193,13 +206,17 @@ def test_whatever_could_change_a_count_starts_a_new_job(job, model, blocks, wash
         {"model": replace(model, weights=model.weights | {name: weight + 1})},
         {"settings": Settings(threshold=0.9)},
         {"settings": Settings(method="integral")},
+        {"settings": Settings(ignored=IgnoredArea.of([[(0, 0), (9, 9), (0, 9)]]))},
+        {"targets": [washers.with_negatives(np.zeros((9, 9), np.uint8), [(1, 1, 8, 8)])]},
         {"backend": "torch"},
         {"fps": 10},
         {"lines": [Line("gate", (0, 0), (9, 9))]},
         {"zones": [Zone("pen", [(0, 0), (9, 9), (0, 9)])]},
         {"release": "99"},
     ]
-    assert len({job.key(), *(replace(job, **change).key() for change in changes)}) == 12
+    assert (
+        len({job.key(), *(replace(job, **change).key() for change in changes)}) == len(changes) + 1
+    )
     assert replace(job, settings=Settings(heatmap=True)).key() == job.key()
 
 

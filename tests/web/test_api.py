@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
@@ -43,6 +44,29 @@ def test_an_upload_is_counted_as_python_counts_it(taught, counter, photo, belt, 
     ):
         assert reply.json()["count"] == expected.count == len(reply.json()["points"])
     assert "/api/count" in taught.http.get("/openapi.json").json()["paths"]
+
+
+def test_warnings_come_with_a_count_and_with_a_camera(serve, video, photo, belt):
+    served, unlike = serve(video), np.array([*belt.examples(), (0, 0, 260, 260)])
+    assert served.camera()["warnings"] == []
+    served.teach(photo, unlike)
+    assert "times as large" in " ".join(served.ended()["warnings"])
+    reply = served.http.post("/api/count", content=photo.read_bytes())
+    assert "times as large" in " ".join(reply.json()["warnings"])
+
+
+@pytest.mark.parametrize(("model", "for_photos"), [(None, ["edge-large"]), ("edge", [])])
+def test_photos_load_the_large_model_once_unless_one_was_chosen(
+    serve, large, models_loaded, photo, model, for_photos
+):
+    serve(photo, model=model).close()
+    models_loaded.clear()
+    served = serve()
+    assert models_loaded == ["edge"]
+    for _ in range(2):
+        reply = served.http.post("/api/count?box=200,100,300,200", content=photo.read_bytes())
+        reply.raise_for_status()
+    assert models_loaded == ["edge", *for_photos]
 
 
 def test_metrics_and_the_table_keep_names_as_text(serve, video, photo, belt, running_belt):

@@ -125,6 +125,18 @@ def test_boxes_and_a_line_on_a_playing_clip_give_the_counts(
     screenshot(page, f"counting-{touch}")
 
 
+def test_a_warning_shows_as_text_until_its_cause_is_gone(serve, visit, video, photo, belt):
+    served = serve(video)
+    page = visit(served)
+    expect(page.locator("#health")).to_have_text("Playing")
+    expect(page.locator("#warnings")).to_be_hidden()
+    served.teach(photo, np.array([*belt.examples(), (0, 0, 260, 260)]), MARKUP)
+    expect(page.locator("#warnings")).to_contain_text(f"One example of '{MARKUP}' is")
+    screenshot(page, "warning")
+    page.get_by_role("button", name="Remove").click()
+    expect(page.locator("#warnings")).to_be_hidden()
+
+
 def test_the_keyboard_edits_saves_cancels_and_removes(serve, visit, video):
     page = visit(serve(video))
     page.get_by_role("button", name="Draw a line").click()

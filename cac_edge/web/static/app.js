@@ -3,7 +3,7 @@
 
 import { ask, download } from "./api.js";
 import { drawChart } from "./chart.js";
-import { showTable, showTabs } from "./panels.js";
+import { showSentences, showTable, showTabs } from "./panels.js";
 import { decode, Stage } from "./stage.js";
 
 const SKETCHES = {
@@ -90,6 +90,7 @@ function showHealth(health) {
 function showFigures() {
   $("count").value = camera.count.toLocaleString();
   $("total").value = camera.total.toLocaleString();
+  showSentences($("warnings"), camera.warnings);
   const targets = Object.entries(camera.targets).map(([name, { count, total }]) => [name, count, total]);
   const lines = camera.drawing.lines.map(({ name }) => {
     const { forward = 0, backward = 0 } = camera.lines[name] ?? {};

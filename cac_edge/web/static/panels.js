@@ -26,6 +26,10 @@ export function showTabs(nav, cameras, chosen, choose) {
   });
 }
 
+export function showSentences(card, sentences) {
+  rebuilt(card, sentences, () => sentences.map((text) => element("p", {}, text)));
+}
+
 // A row is [name, ...figures], and an action is [symbol, label, function of the name].
 export function showTable(card, headings, rows, actions, coloured = false) {
   const row = ([name, ...figures], index) => {
