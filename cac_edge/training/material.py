@@ -32,9 +32,16 @@ class Material:
 
     @classmethod
     def find(
-        cls, folder: Path, alike: Sequence[Sequence[str]] = (), incomplete: Sequence[str] = ()
+        cls,
+        folder: Path,
+        alike: Sequence[Sequence[str]] = (),
+        incomplete: Sequence[str] = (),
+        same: Sequence[Sequence[str]] = (),
     ) -> "Material":
-        """`alike` names sets that form one family, and `incomplete` those with gaps."""
+        """`alike` names sets that form one family, and `incomplete` those with gaps.
+
+        The sets of a group in `same` become one, so that examples from one are asked of another.
+        """
         cutouts = [
             list_images(kind) for kind in sorted(folder.glob("cutouts/*/*/")) if kind.is_dir()
         ]
@@ -47,11 +54,13 @@ class Material:
             if any(photo.boxes is None or not len(photo.boxes) for photo in photos):
                 raise InputError(f"the set {name} needs `boxes` for every image to be trained on")
         families = {name: group[0] for group in alike for name in group}
-        labelled = [
-            [_photo(image, families.get(name, name), name not in incomplete) for image in images]
-            for name, images in sets.items()
-        ]
-        return cls(cutouts, backgrounds, labelled)
+        joined = {name: group[0] for group in same for name in group}
+        labelled: dict[str, list[Photo]] = {}
+        for name, images in sets.items():
+            labelled.setdefault(joined.get(name, name), []).extend(
+                _photo(image, families.get(name, name), name not in incomplete) for image in images
+            )
+        return cls(cutouts, backgrounds, list(labelled.values()))
 
 
 def _photo(image: LabelledImage, family: str, complete: bool) -> Photo:

@@ -35,6 +35,7 @@ class Recipe:
     scene_side: int = 192
     real_share: float = 0.2
     alike: list[list[str]] = field(default_factory=list)  # Groups of sets with the same things.
+    same: list[list[str]] = field(default_factory=list)  # Groups of sets of one and the same kind.
     incomplete: list[str] = field(default_factory=list)  # Sets whose small objects lack labels.
     variety: float = 0  # Up to 1: how often labelled photos get new light, scale and ground.
     empty_weight: float = 4  # Of a false peak far from any object, in the loss of `edge`.

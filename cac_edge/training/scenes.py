@@ -40,6 +40,7 @@ class Style:
     zooms: tuple[float, float] = (1, 1)  # The range of the examples' size, against the model's.
     mixed_sizes: float = 0  # The main kind comes in sizes from a quarter to four times the usual.
     same_colour: float = 0  # The lesser kind has the main kind's colour.
+    other_camera: float = 0  # The second scene of a pair has quite other colours.
     mosaics: float = 0  # A labelled photo shares its scene with one of other things.
 
 
@@ -84,6 +85,9 @@ class SceneMaker:
             scenes.append(replace(scene, image=image, scale=scale, zoom=zoom))
             if rng.random() < 0.4:  # Another day, and another camera.
                 colours, coarseness = colours * rng.normal(1, 0.07, (3, 1)), _coarseness(rng)
+            if self.style.other_camera and rng.random() < self.style.other_camera:
+                colours = effects.camera_colours(rng) * np.exp(rng.normal(0, 0.25, (3, 1)))
+                coarseness = _coarseness(rng)
         return scenes
 
     def _generated(self, rng: Generator, scales: list[float]) -> Iterator[Scene]:

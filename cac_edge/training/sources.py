@@ -22,7 +22,7 @@ def open_pairs(
         return PhotoPairs(data, side, object_size, recipe.variety)
     if recipe.source == "tracks":
         return TrackPairs(read_videos(data), side, object_size)
-    material = Material.find(data, recipe.alike, recipe.incomplete)
+    material = Material.find(data, recipe.alike, recipe.incomplete, recipe.same)
     return SceneMaker(material, side, object_size, recipe.real_share, style)
 
 

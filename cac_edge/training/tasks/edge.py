@@ -23,7 +23,9 @@ from cac_edge.training.tasks import points
 from cac_edge.training.tasks.base import Task
 from cac_edge.training.tasks.points import Batch
 
-STYLE = replace(BUSY, other_height=0.25, mixed_sizes=0.1, same_colour=0.3, mosaics=0.55)
+STYLE = replace(
+    BUSY, other_height=0.25, mixed_sizes=0.1, same_colour=0.3, other_camera=0.12, mosaics=0.55
+)
 LESSON_WEIGHT, RELATION_WEIGHT = 0.25, 0.15
 
 

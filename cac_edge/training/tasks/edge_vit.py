@@ -20,7 +20,9 @@ from cac_edge.training.tasks.edge import STYLE, edge_spec
 from cac_edge.training.tasks.points import Batch
 from cac_edge.training.verification import verifier_loss
 
-WIDE_STYLE = replace(STYLE, other_height=0.4, zooms=(0.85, 1.45), mixed_sizes=0.25)
+WIDE_STYLE = replace(
+    STYLE, other_height=0.4, zooms=(0.85, 1.45), mixed_sizes=0.25, other_camera=0.3
+)
 VERIFIER_WEIGHT = 0.5
 
 
