@@ -95,10 +95,10 @@ class Model:
                 f"unknown model '{name_or_path}'; give a model file or one of: {names}"
             )
         with FORMAT.read(path) as (header, arrays):
-            names = {*GRAPHS, *(KEY_GRAPHS if header["spec"].get("key_channels") else ())}
+            needed = {*GRAPHS, *(KEY_GRAPHS if header["spec"].get("key_channels") else ())}
             skeletons = {
                 name: Skeleton(arrays.pop(f"graphs/{name}"), **header["graphs"][name])
-                for name in sorted(names | {INT8} & {*header["graphs"]})
+                for name in sorted(needed | {INT8} & {*header["graphs"]})
             }
             if missing := {name for s in skeletons.values() for name in s.offsets} - set(arrays):
                 raise ValueError(f"it lacks {min(missing)}")
