@@ -21,9 +21,10 @@ from checks.yolo import time_yolo
 from cac_edge import Counter, Error, InputError, machine
 from cac_edge.bench.clips import belt_clip
 from cac_edge.boxes import typed_numbers
-from cac_edge.cli.options import BoxOption, ModelOption, parse_line
+from cac_edge.cli.options import BoxOption, ModelOption, OverwriteOption, parse_line
 from cac_edge.files import replacing
 from cac_edge.model_file import Model
+from cac_edge.outputs.overwriting import Kind, check_destinations, starts_with
 from cac_edge.runtime import parity
 from cac_edge.runtime.backend import Backend
 from cac_edge.runtime.selection import CPU_BACKENDS, GPU_BACKENDS
@@ -32,6 +33,9 @@ from cac_edge.runtime.tensorrt.cache import forget_failure
 
 BACKENDS = GPU_BACKENDS | CPU_BACKENDS
 BELT_SIZE, BELT_FRAMES = (1280, 720), 90
+# Format 1 had no number, and named no model.
+HEAD = rb'\{\s+("format": \d+,\s+)?"date": "[\d-]+",\s+("model": ".*",\s+)?"machine": \{'
+REPORT = Kind("device report", starts_with(HEAD))
 Parts = dict[str, Callable[[Counter], Outcome]]
 
 
@@ -120,6 +124,7 @@ def main(
         str | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Default: up the clip's middle.")
     ] = None,
     yolo: Annotated[bool, typer.Option(help="Time YOLO26n, if Ultralytics is installed.")] = True,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Check the backends here against the CPU, time them, and write a report."""
     if unknown := {*(backend or ())} - {*BACKENDS}:
@@ -127,6 +132,7 @@ def main(
     if bool(clip) != bool(box):
         raise InputError("give --clip and --box together: the boxes are on the clip's first frame")
     boxes, crossed = [typed_numbers(each) for each in box or ()], parse_line(line) if line else None
+    check_destinations([(report, REPORT)], [Path(model), *([clip] if clip else [])], overwrite)
     loaded = Model.load(model)
     results = Report(report, loaded.spec.name)
     with Counter(loaded, "onnxruntime") as cpu, TemporaryDirectory() as folder:

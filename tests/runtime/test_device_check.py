@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cac_edge import Counter, InputError, Line
+from cac_edge import Counter, InputError, Line, OutputError
 
 
 @pytest.fixture
@@ -58,3 +58,35 @@ def test_bad_options_are_refused_before_any_work(check, tmp_path, options):
     with pytest.raises(InputError):
         check.main(tmp_path / "report.json", **options)
     assert not (tmp_path / "report.json").exists()
+
+
+@pytest.fixture
+def write_report(check, monkeypatch):
+    monkeypatch.setattr(check, "BACKENDS", {})
+
+    def write(path, **options):
+        with pytest.raises(SystemExit, match="no GPU backend ran"):
+            check.main(path, **options)
+        return json.loads(path.read_text())
+
+    return write
+
+
+def test_an_earlier_report_of_either_format_is_replaced(write_report, tmp_path):
+    earlier = {"date": "2026-01-02", "machine": {"python": "3.10"}, "backends": {}}
+    (tmp_path / "report.json").write_text(json.dumps(earlier, indent=1))
+    for _ in range(2):
+        assert write_report(tmp_path / "report.json")["format"] == 2
+
+
+def test_another_file_is_replaced_only_with_overwrite(write_report, tmp_path):
+    (tmp_path / "notes.json").write_text('{"date": "2026-01-02"}')
+    with pytest.raises(OutputError, match="--overwrite"):
+        write_report(tmp_path / "notes.json")
+    assert (tmp_path / "notes.json").read_text() == '{"date": "2026-01-02"}'
+    assert write_report(tmp_path / "notes.json", overwrite=True)["format"] == 2
+
+
+def test_the_report_never_replaces_the_clip(write_report, clip):
+    with pytest.raises(OutputError, match="also an input"):
+        write_report(clip, clip=clip, box=["1,1,9,9"], overwrite=True)
