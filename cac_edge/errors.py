@@ -39,6 +39,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         remedy = f"run `pip install '.[{extra}]'` in the cac-edge checkout"
-        if jetson.jetpack():
+        if jetson.is_jetson():
             remedy = JETSON_REMEDIES.get(extra, remedy)
         raise BackendError(f"{error}; {remedy}") from error

@@ -1,10 +1,15 @@
-"""Which JetPack this machine has, if it is a Jetson."""
+"""Whether this machine is a Jetson, and which JetPack it has."""
 
 import re
 from pathlib import Path
 
 RELEASE = Path("/etc/nv_tegra_release")
+MEMORY_DEVICE = Path("/dev/nvmap")  # A container may have it and no release file.
 FIRST_RELEASES = {7: 38, 6: 36, 5: 34, 4: 0}  # Of Jetson Linux, for each JetPack.
+
+
+def is_jetson() -> bool:
+    return RELEASE.exists() or MEMORY_DEVICE.exists()
 
 
 def release() -> str:

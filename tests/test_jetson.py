@@ -13,6 +13,7 @@ from cac_edge.errors import import_extra
 @pytest.fixture
 def flash(tmp_path, monkeypatch):
     monkeypatch.setattr(jetson, "RELEASE", tmp_path / "nv_tegra_release")
+    monkeypatch.setattr(jetson, "MEMORY_DEVICE", tmp_path / "nvmap")
     return lambda number: jetson.RELEASE.write_text(f"# R{number} (release), REVISION: 4.3\n# more")
 
 
@@ -20,6 +21,13 @@ def flash(tmp_path, monkeypatch):
 def test_jetpack_is_known_by_its_linux(flash, release, jetpack):
     flash(release)
     assert jetson.jetpack() == jetpack
+
+
+@pytest.mark.parametrize("sign", ["nv_tegra_release", "nvmap"])
+def test_a_jetson_is_known_by_its_release_file_or_its_memory_device(flash, tmp_path, sign):
+    assert not jetson.is_jetson()
+    (tmp_path / sign).touch()
+    assert jetson.is_jetson()
 
 
 @pytest.mark.parametrize("extra", ["torch", "torch-tensorrt"])

@@ -18,6 +18,7 @@ import cv2  # Before av, or cv2.imshow hangs.
 import av
 
 from cac_edge.errors import InputError
+from cac_edge.jetson import is_jetson
 from cac_edge.media import cuda, jetson
 from cac_edge.media.codec import MAX_THREADS, Codec, FrameThreads, Refused, copy_packet
 from cac_edge.media.feed import Request
@@ -122,7 +123,7 @@ class Fallback:
         if name not in HARDWARE_CODECS:
             _say_once(f"only H.264 and H.265 are decoded in hardware, and this is {name}")
             return kinds
-        return [jetson.JetsonCodec if jetson.is_jetson() else cuda.CudaCodec, *kinds]
+        return [jetson.JetsonCodec if is_jetson() else cuda.CudaCodec, *kinds]
 
     def _probe(self, key: "av.Packet[Any]") -> av.VideoFrame | None:
         context = self._stream.codec_context

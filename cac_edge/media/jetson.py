@@ -12,7 +12,6 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, Queue
 from typing import Any
 
@@ -41,10 +40,6 @@ CODECS = {
 MAX_IN_FLIGHT = 32  # Packets. A decoder may hold back 16 frames, and has queues of its own.
 STALL_SECONDS = 5.0
 LEAD_MILLISECONDS = 10_000  # Room for frames that are shown before the first timestamp.
-
-
-def is_jetson() -> bool:
-    return Path("/etc/nv_tegra_release").exists() or Path("/dev/nvmap").exists()
 
 
 class JetsonCodec(Codec):

@@ -51,7 +51,7 @@ def read(path):
 @pytest.fixture(autouse=True)
 def machine(monkeypatch):
     monkeypatch.setattr(processor, "cores", lambda: 4)
-    monkeypatch.setattr(jetson, "is_jetson", lambda: False)
+    monkeypatch.setattr(fallback, "is_jetson", lambda: False)
     monkeypatch.setattr(cuda, "gpu_in_use", lambda: False)
     monkeypatch.delenv(fallback.VARIABLE, raising=False)
     fallback._say_once.cache_clear()
@@ -108,7 +108,7 @@ def gpu(monkeypatch):
 @pytest.fixture
 def board(monkeypatch):
     monkeypatch.setattr(cuda, "gpu_in_use", lambda: True)
-    monkeypatch.setattr(jetson, "is_jetson", lambda: True)
+    monkeypatch.setattr(fallback, "is_jetson", lambda: True)
 
     def fit(more=""):
         monkeypatch.setattr(jetson, "ELEMENTS", f"avdec_{{codec}} ! {more} videoconvert")

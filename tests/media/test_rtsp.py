@@ -82,6 +82,15 @@ def test_frames_follow_a_new_resolution(server, kind, reconnect):
         assert any(frame.image.shape == (270, 482, 3) for frame in islice(source.frames, 200))
 
 
+@pytest.fixture
+def _ctrl_c_raises():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_ctrl_c_raises")
 @pytest.mark.parametrize("leave", ["kill", "stall"])
 def test_ctrl_c_ends_a_blocked_read(server, leave):
     source = open_source(server.url)
@@ -164,7 +173,7 @@ def test_a_pipeline_keeps_its_password_to_itself(server, capfd):
 def test_a_stream_takes_the_jetson_route(server, kind, monkeypatch):
     """A software element stands in for the board's."""
     monkeypatch.setenv("CAC_EDGE_DECODER", "hardware")
-    monkeypatch.setattr("cac_edge.media.jetson.is_jetson", lambda: True)
+    monkeypatch.setattr("cac_edge.media.fallback.is_jetson", lambda: True)
     monkeypatch.setattr("cac_edge.media.jetson.ELEMENTS", "avdec_h264 max-threads=1")
     with closing(open_source(address(server, kind))) as source:
         frames = list(islice(source.frames, 40))
