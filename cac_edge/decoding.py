@@ -108,7 +108,7 @@ class Decoder:
         parts = added + [own.spare(s.peaks, reach) for s, own in zip(sightings, pins, strict=True)]
         labels = np.repeat([*range(len(pins))] * 2, [len(part.scores) for part in parts])
         candidates, certain = Peaks.joined(parts), sum(len(part.scores) for part in added)
-        keep = distinct(candidates, reach)
+        keep = distinct(candidates, reach, labels)
         keep = np.concatenate([np.arange(certain), keep[keep >= certain]])
         return candidates.subset(keep), labels[keep]
 

@@ -1,11 +1,12 @@
 """The per-frame path: scale, run the network, read its peaks."""
 
+import math
 from collections.abc import Iterator, Sequence
-from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 
+from cac_edge.model_file import Spec
 from cac_edge.peaks import Peaks, read_peaks
 from cac_edge.pixels import Pixels
 from cac_edge.runtime.backend import Backend, Cells, Channel, Search
@@ -13,7 +14,7 @@ from cac_edge.runtime.tiling import run_tiled
 from cac_edge.scaling import scaled_size, stretch, used_sides
 from cac_edge.stages import stage
 
-SHARED_SIZE_RATIO = 1.35  # Targets whose sizes differ by less share one pass through the trunk.
+GRID = np.array([1, 1.25, 1.5, 1.75, 2])  # Times the model's object size, times a power of two.
 NO_MAPS = np.zeros((0, 0, 0), np.float32)
 
 
@@ -37,8 +38,7 @@ def look(
 ) -> list[Sighting]:
     """Without `maps`, a GPU sends back only the peaks."""
     spec, sightings = backend.spec, {}
-    for group in _groups([query.size for query in queries], spec.targets):
-        size = geometric_mean(queries[index].size for index in group)
+    for size, group in _groups([on_grid(query.size, spec) for query in queries], spec.targets):
         sides = scaled_size(frame, spec.object_size / size)
         factors = np.divide(sides, used_sides(frame, *sides))
         slots, stack = np.vstack([queries[index].slots for index in group]), NO_MAPS
@@ -70,12 +70,17 @@ def window(
     return frame[top : top + sides[1], left : left + sides[0]], corner
 
 
-def _groups(sizes: list[float], most: int) -> Iterator[list[int]]:
-    group: list[int] = []
-    for index in sorted(range(len(sizes)), key=sizes.__getitem__):
-        if group and (len(group) == most or sizes[index] > SHARED_SIZE_RATIO * sizes[group[0]]):
-            yield group
-            group = []
-        group.append(index)
-    if group:
-        yield group
+def on_grid(size: float, spec: Spec) -> float:
+    """The size that a pass looks for. Rounding lets targets share a pass without affecting it."""
+    if spec.targets == 1:
+        return size
+    sizes = GRID * spec.object_size * 2.0 ** math.floor(math.log2(size / spec.object_size))
+    return float(sizes[abs(np.log(sizes / size)).argmin()])
+
+
+def _groups(sizes: list[float], most: int) -> Iterator[tuple[float, list[int]]]:
+    """Each pass's size, and the places in `sizes` that share it."""
+    for size in dict.fromkeys(sizes):
+        alike = [index for index, each in enumerate(sizes) if each == size]
+        for start in range(0, len(alike), most):
+            yield size, alike[start : start + most]

@@ -10,11 +10,18 @@ from cac_edge.model_file import Spec
 from cac_edge.pixels import Pixels
 from cac_edge.runtime.backend import Cells, Channel
 
+ALIKE_OCTAVES = 1  # Two targets' boxes that differ more in size are one thing lying on another.
+
 
 class Peaks(NamedTuple):
     points: np.ndarray
     sides: np.ndarray
     scores: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """sqrt(width x height)."""
+        return np.sqrt(self.sides[:, 0] * self.sides[:, 1])
 
     def subset(self, rows: np.ndarray) -> "Peaks":
         return Peaks(*(column[rows] for column in self))
@@ -40,8 +47,11 @@ def whole_boxes(peaks: Peaks, frame: Pixels) -> np.ndarray:
     return np.asarray(boxes[(boxes[:, 2:] - boxes[:, :2] > np.maximum(0.7 * sides, 1)).all(axis=1)])
 
 
-def distinct(peaks: Peaks, merge_distance: float) -> np.ndarray:
-    """Indices of the peaks that have no surer one on the same object, surest first."""
+def distinct(peaks: Peaks, merge_distance: float, labels: np.ndarray | None = None) -> np.ndarray:
+    """Indices of the peaks that have no surer one on the same object, surest first.
+
+    Peaks with different `labels` are one object only if their sizes agree too.
+    """
     order = np.argsort(-peaks.scores, kind="stable")
     if len(order) < 2:
         return order
@@ -52,4 +62,9 @@ def distinct(peaks: Peaks, merge_distance: float) -> np.ndarray:
     weaker, place = np.nonzero(near < np.arange(len(points))[:, None])
     surer = near[weaker, place]
     apart = (points[weaker] - points[surer]) / np.sqrt(sides[weaker] * sides[surer])
-    return np.delete(order, weaker[np.hypot(*apart.T) < merge_distance])
+    same = np.hypot(*apart.T) < merge_distance
+    if labels is not None:
+        octaves = np.log2(peaks.sizes[order])
+        alike = abs(octaves[weaker] - octaves[surer]) < ALIKE_OCTAVES
+        same &= alike | (labels[order[weaker]] == labels[order[surer]])
+    return np.delete(order, weaker[same])

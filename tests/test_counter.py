@@ -57,6 +57,14 @@ def test_targets_of_similar_size_share_a_pass(counter, belt, washers, blocks, pa
     assert sorted(slots // 8 for _, slots in passes) == [1, 1, 4]
 
 
+@pytest.mark.parametrize("margin", [-6, -3, 0, 4, 7])
+def test_an_unlike_target_changes_nothing_for_another(counter, belt, washers, margin):
+    boxes = belt.examples(belt[0].blocks) + np.array([-1, -1, 1, 1]) * margin
+    blocks = counter.embed(belt[0].image, boxes, "blocks")
+    alone, both = (counter.count(belt[2].image, each) for each in (washers, [washers, blocks]))
+    np.testing.assert_allclose(both.boxes[both.labels == 0], alone.boxes, atol=1e-3)
+
+
 def test_an_absent_target_counts_zero_beside_a_present_one(counter, belt, washers):
     bar = cv2.ellipse(
         np.full((99, 99, 3), 200, np.uint8), ((50, 50), (70, 20), 0), (40, 40, 190), -1

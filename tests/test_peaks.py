@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,3 +27,9 @@ def test_every_object_survives_once_even_when_scores_tie(cells):
     points = np.vstack([centres, centres + 1])
     peaks = Peaks(points, np.full_like(points, 24), np.full(len(points), 0.5))
     np.testing.assert_array_equal(points[distinct(peaks, 0.35)], centres)
+
+
+@pytest.mark.parametrize(("side", "kept"), [(10, [0, 1]), (50, [0])])
+def test_a_small_thing_on_another_targets_object_is_no_duplicate(side, kept):
+    peaks = Peaks(np.zeros((2, 2)), np.array([[60, 60], [side, side]]), np.array([0.9, 0.6]))
+    assert distinct(peaks, 0.3, labels=np.arange(2)).tolist() == kept

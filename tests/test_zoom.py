@@ -65,7 +65,7 @@ def test_a_stream_follows_a_slow_change_of_height(counter, end):
     whole = views[0][1][(abs(views[0][1] - [320, 200]) < [280, 160]).all(axis=1)][:3]
     boxes = np.hstack([whole - 22, whole + 22])
     *_, last = counter.stream((frame for frame, _ in views), boxes=boxes, fps=5)
-    assert last.count == pytest.approx(len(views[-1][1]), rel=0.05, abs=1)
+    assert last.result.count == pytest.approx(len(views[-1][1]), rel=0.05, abs=1)
 
 
 def test_a_target_that_arrives_late_is_searched_for(counter, washers):
