@@ -29,6 +29,7 @@ from cac_edge.evaluation import (
 )
 from cac_edge.labels import LabelledImage, read_sets
 from cac_edge.media.images import read_image
+from cac_edge.media.sources import open_source
 
 Sets = dict[str, list[LabelledImage]]
 
@@ -109,10 +110,14 @@ def warning_rates(group: dict) -> dict[str, float | None]:
     return rates
 
 
-def pedestrians(counter: Counter, folder: Path) -> Iterator[ImageScore]:
-    rows = np.loadtxt(folder / "gt.txt", delimiter=",")
-    for tick in counter.stream(folder / "video.avi", boxes=PETS_BOXES):
-        boxes = rows[rows[:, 0] == tick.index + 1, 2:6]
+def pedestrians(
+    counter: Counter, folder: Path, teach: bool = True, every: int = 1
+) -> Iterator[ImageScore]:
+    """A score for each frame of PETS, or for one in `every`."""
+    rows, source = np.loadtxt(folder / "gt.txt", delimiter=","), open_source(folder / "video.avi")
+    frames = (frame.pixels for frame in islice(source.frames, 0, None, every))
+    for tick in counter.stream(frames, boxes=PETS_BOXES, fps=source.fps / every, teach=teach):
+        boxes = rows[rows[:, 0] == tick.index * every + 1, 2:6]
         matched = count_matches(tick.result.points, boxes[:, :2] + boxes[:, 2:] / 2, 25)
         yield ImageScore(str(tick.index), len(boxes), tick.count, matched, tick.count)
 

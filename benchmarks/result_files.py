@@ -14,14 +14,18 @@ RESULTS = Path(__file__).parent / "results"
 HARDWARE = ("system", "processor", "extensions", "threads")
 
 
+def weights_crc32(model: Model) -> str:
+    weights = b"".join(array.tobytes() for _, array in sorted(model.weights.items()))
+    return f"{zlib.crc32(weights):08x}"
+
+
 class ResultFile:
     """One model's figures by group and measure. Each part records how it was measured."""
 
     def __init__(self, kind: str, model: str, counter: Counter, path: Path | None) -> None:
         loaded, facts = Model.load(model), machine.describe()
         self._path = path or RESULTS / f"{kind}-{Path(model).stem}.json"
-        weights = b"".join(array.tobytes() for _, array in sorted(loaded.weights.items()))
-        self._header = {"model": loaded.spec.name, "weights_crc32": f"{zlib.crc32(weights):08x}"}
+        self._header = {"model": loaded.spec.name, "weights_crc32": weights_crc32(loaded)}
         # Paths say nothing to a reader on another machine.
         words = (Path(word).name if Path(word).is_absolute() else word for word in sys.argv)
         self._run = {

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from weakref import WeakKeyDictionary
 
@@ -28,8 +29,10 @@ from cac_edge.media.sources import DEFAULT_FPS, SourceLike, open_source
 from cac_edge.model_file import Method, Model
 from cac_edge.pixels import Pixels
 from cac_edge.result import Result
-from cac_edge.runtime.selection import BackendFactory, open_backend
+from cac_edge.runtime.selection import BackendFactory, open_alike, open_backend
 from cac_edge.stream import Stream, check_network_fps
+from cac_edge.teaching.taught_detection import TaughtDetector, Teaching
+from cac_edge.teaching.teacher import Teacher
 from cac_edge.tracking.regions import Line, Zone
 from cac_edge.tracking.tally import Tally
 from cac_edge.tracking.tick import NO_POINTS
@@ -60,6 +63,7 @@ class Counter:
         self._key_maps = KeyMaps(self._backend) if loaded.spec.key_channels else None
         self._embedded: WeakKeyDictionary[Exemplars, Target] = WeakKeyDictionary()
         self._embedding_lock = threading.Lock()
+        self._teacher = Teacher(loaded, partial(open_alike, backend, self._backend))
 
     @property
     def backend(self) -> str:
@@ -196,6 +200,7 @@ class Counter:
         zones: Sequence[Zone] = (),
         tally: Tally | None = None,
         network_fps: float | None = None,
+        teach: bool = True,
     ) -> Stream:
         """Count through a video file, a camera, a URL, a folder of frames or any images.
 
@@ -204,6 +209,7 @@ class Counter:
         `refresh` seconds, and when the scene changes; 0 finds them in every frame. A `tally`
         carries on from earlier streams, to join the clips of one flight. With `network_fps`, the
         network sees only so many frames of each second, and objects are carried along in between.
+        Unless `teach` is false, `edge-large` judges a few frames and `edge` learns from it.
         """
         settings = Settings(threshold, method, heatmap, IgnoredArea.of(ignore))
         if not (isinstance(refresh, Real) and refresh >= 0):
@@ -215,10 +221,15 @@ class Counter:
             raise InputError("tally must be a cac_edge.Tally, which has its own lines and zones")
         tally = tally or Tally(lines, zones)
         count = self._counting(exemplars, boxes, settings, refresh)
-        return Stream(open_source(source, fps), count, tally, network_fps)
+        opened = open_source(source, fps)  # Only now, so that bad examples open no camera.
+        if teach and opened.length != 1 and method != "integral" and self._teacher.knows_student():
+            teaching = Teaching(self._teacher, self._embedder, tally, opened.live)
+            count = self._counting(exemplars, boxes, settings, refresh, teaching)
+        return Stream(opened, count, tally, network_fps)
 
     def close(self) -> None:
         """Free the backend's memory. Counting afterwards is an error."""
+        self._teacher.close()
         self._backend.close()
 
     def __enter__(self) -> "Counter":
@@ -228,7 +239,12 @@ class Counter:
         self.close()
 
     def _counting(
-        self, exemplars: Targets | None, boxes: ArrayLike | None, settings: Settings, refresh: float
+        self,
+        exemplars: Targets | None,
+        boxes: ArrayLike | None,
+        settings: Settings,
+        refresh: float,
+        teaching: Teaching | None = None,
     ) -> FrameCounter:
         """What counts one photo, or the frames of one stream."""
         if not self.finds_points:
@@ -236,23 +252,26 @@ class Counter:
             self._check_asked(given, settings.threshold, settings.method)
             return WholeFrameCounter(self._backend, self._embedder, refresh, settings)
 
-        def detector(targets: list[Target]) -> FrameCounter:
+        def detector(wanted: list[Exemplars]) -> FrameCounter:
+            targets = self._targets(wanted)
+            if teaching:
+                return TaughtDetector(self._backend, wanted, targets, settings, teaching)
             if self._key_maps:
                 return LargeDetector(self._key_maps, targets, settings)
             return Detector(self._backend, targets, settings)
 
         if exemplars is not None:
-            return detector(self._targets(_listed(exemplars, boxes)))
+            return detector(_listed(exemplars, boxes))
 
         def start(frame: Pixels) -> FrameCounter | None:
             nonlocal settings
             settings = replace(settings, ignored=settings.ignored.placed(frame))
             if boxes is not None:
-                return detector(self._targets([Exemplars.cut(frame, boxes)]))
+                return detector([Exemplars.cut(frame, boxes)])
             if settings.ignored.zones:  # What repeats there is not what is wanted.
                 frame = settings.ignored.cleared(np.asarray(frame), self._backend.spec.pad_value)
             found = self.discover(frame)
-            return detector(self._targets([found])) if found else None
+            return detector([found]) if found else None
 
         return LateDetector(start, settings.heatmap)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -23,10 +24,14 @@ LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
 
 
 class Foresight(NamedTuple):
-    """A look at a frame before its turn. It serves if the sizes have not changed by then."""
+    """A look at a frame before its turn. It serves if the queries have not changed by then."""
 
-    sizes: list[float]
+    queries: list[Query]
     sightings: Future[list[Sighting]]
+
+    def serves(self, queries: list[Query]) -> bool:
+        asked = [(each.size, id(each.slots)) for each in self.queries]
+        return asked == [(each.size, id(each.slots)) for each in queries]
 
 
 class FrameCounter(Protocol):
@@ -41,9 +46,9 @@ class Detector:
     """Counts in one photo, or in the frames of one scene, where it remembers the objects' sizes."""
 
     def __init__(self, backend: Backend, targets: Sequence[Target], settings: Settings) -> None:
-        self._backend, self._targets = backend, targets
-        self._decode = Decoder(backend.spec, targets, settings)
-        self._floor, self._needs_maps = min(self._decode.floor, zoom.FAINT), self._decode.needs_maps
+        self._backend, self._targets = backend, list(targets)
+        self.decode = Decoder(backend.spec, targets, settings)
+        self._floor, self._needs_maps = min(self.decode.floor, zoom.FAINT), self.decode.needs_maps
         self._zooms: list[zoom.Zoom] = []
         self._scene: tuple[int, ...] = ()
         self._last: tuple[tuple[int, ...], list[Query]] = (), []
@@ -53,11 +58,26 @@ class Detector:
         shape, queries = self._last
         if frame.shape != shape:
             return None
-        return Foresight([each.size for each in queries], pool.submit(self._look, frame, queries))
+        return Foresight(queries, pool.submit(self._look, frame, queries))
 
     def __call__(
         self, frame: Pixels, moment: zoom.Moment, early: Foresight | None = None
     ) -> Result:
+        return self.decode(frame, self.sight(frame, moment, early))
+
+    def learn(
+        self, index: int, slots: np.ndarray, floor: float, growth: float, moment: zoom.Moment
+    ) -> None:
+        """Look for one target with these slots, down to that score, at `growth` times its size."""
+        self._floor = min(self._floor, floor)
+        self._targets[index] = replace(self._targets[index], slots=slots.copy())
+        if growth != 1:
+            self._zooms[index].hold(self._zooms[index].size * growth, moment.time)
+
+    def sight(
+        self, frame: Pixels, moment: zoom.Moment, early: Foresight | None = None
+    ) -> list[Sighting]:
+        """Each target's candidates, for `decode`."""
         time, resolution, _ = moment
         if not self._zooms or (resolution == 1 and frame.shape != self._scene):  # Another photo.
             self._zooms = [zoom.Zoom(target.size) for target in self._targets]
@@ -70,18 +90,18 @@ class Detector:
                     held.hold(target.sizes_at_home[origin] / resolution, time)
         queries = [Query(each.slots, held.size * resolution, each.rival) for each, held in pairs]
         self._last = frame.shape, queries
-        if early and early.sizes == [each.size for each in queries]:
+        if early and early.serves(queries):
             sightings = early.sightings.result()
         else:
             sightings = self._look(frame, queries)
         if not self._backend.spec.measures:
-            return self._decode(frame, sightings)
+            return sightings
         for index, held in enumerate(self._zooms):
             if held.wants_search(time):
                 octaves, sightings[index] = self._search(frame, queries[index], sightings[index])
                 held.searched(octaves, time)
             held.follow(sightings[index], moment)
-        return self._decode(frame, sightings)
+        return sightings
 
     def _look(self, frame: Pixels, queries: list[Query]) -> list[Sighting]:
         return look_with_rivals(self._backend, frame, queries, self._floor, self._needs_maps)

@@ -43,7 +43,7 @@ class Embedder:
         self._lock = threading.Lock()
 
     def __call__(self, exemplars: Exemplars) -> Target:
-        spec, views = self.spec, self._views(exemplars)
+        spec, views = self.spec, self.views(exemplars)
         slots = fill_slots(self.vectors(exemplars), spec.slots)
         # Spare slots have no share in the mean, but can be an object's best match.
         for slot, (degrees, (crop, box)) in zip(
@@ -63,7 +63,12 @@ class Embedder:
         )
 
     def vectors(self, exemplars: Exemplars) -> np.ndarray:
-        return np.array([self._vector(*view) for view in self._views(exemplars)])
+        return np.array([self._vector(*view) for view in self.views(exemplars)])
+
+    def vectors_in(self, scaled: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Of boxes in an image that is already scaled for the network."""
+        views = (_centred(Example(scaled, box, 1), 1, self.spec) for box in boxes)
+        return np.reshape([self._vector(*view) for view in views], (-1, self.spec.vector_size))
 
     def whole(self, frame: np.ndarray) -> np.ndarray:
         """The slots of a model that finds its own examples in the frame."""
@@ -74,11 +79,11 @@ class Embedder:
     def _rival(self, exemplars: Exemplars) -> np.ndarray | None:
         if self.spec.key_channels or not exemplars.negatives:
             return None
-        views = self._views(exemplars, negatives=True)
+        views = self.views(exemplars, negatives=True)
         return fill_slots(np.array([self._vector(*view) for view in views]), self.spec.slots)
 
     def _known(self, exemplars: Exemplars) -> Known:
-        views = self._views(exemplars) + self._views(exemplars, negatives=True)
+        views = self.views(exemplars) + self.views(exemplars, negatives=True)
         vectors = np.array([self._vector(*view) for view in views])
         sides = np.array([box[2:] - box[:2] for _, box in views])
         return Known(vectors, sides, np.arange(len(views)) < len(exemplars))
@@ -92,9 +97,10 @@ class Embedder:
                 del self._kept[next(iter(self._kept))]
             return vector
 
-    def _views(
+    def views(
         self, exemplars: Exemplars, negatives: bool = False
     ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each example or negative as the network sees it, and its box there."""
         spec, sizes = self.spec, exemplars.usual_sizes
         examples = exemplars.negatives if negatives else exemplars.examples
         return [_centred(each, spec.object_size / sizes[each.origin], spec) for each in examples]

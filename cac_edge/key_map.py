@@ -93,8 +93,8 @@ class KeyMap:
 class KeyMaps:
     """Makes key maps, and remembers the latest, so that a correction needs no second pass."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, remembered_pixels: int = REMEMBERED_PIXELS) -> None:
+        self._backend, self._remembered_pixels = backend, remembered_pixels
         self.head = Head(backend.model)
         self._latest: OrderedDict[tuple[tuple[int, ...], bytes], KeyMap] = OrderedDict()
         self._lock = threading.Lock()
@@ -107,7 +107,7 @@ class KeyMaps:
         with self._lock:
             self._latest[name] = keys
             self._latest.move_to_end(name)
-            while len(self._latest) > 1 and self._pixels() > REMEMBERED_PIXELS:
+            while len(self._latest) > 1 and self._pixels() > self._remembered_pixels:
                 self._latest.popitem(last=False)
         return keys
 

@@ -47,7 +47,7 @@ class LargeDetector:
         origin, sightings = fingerprint(frame), []
         for index, target in enumerate(self._targets):
             if origin in target.sizes_at_home:
-                sighting = self._look(frame, target, target.sizes_at_home[origin])
+                sighting = self.look(frame, target, target.sizes_at_home[origin])
             else:
                 sighting = self._search(frame, target, self._sizes[index] * moment.resolution)
             self._sizes[index] = sighting.size / moment.resolution
@@ -56,11 +56,11 @@ class LargeDetector:
 
     def _search(self, frame: Pixels, target: Target, size: float) -> Sighting:
         """The sighting at the size that the objects have here, starting from a guess."""
-        best = self._look(frame, target, size)
+        best = self.look(frame, target, size)
         for other in self._other_sizes(frame, size):
             if _confidence(best.peaks) >= SURE:
                 break
-            trial = self._look(frame, target, other)
+            trial = self.look(frame, target, other)
             best = trial if _confidence(trial.peaks) >= SURE else best
         sure = best.peaks.subset(best.peaks.scores > self._spec.threshold)
         if _confidence(best.peaks) < SURE:
@@ -68,7 +68,7 @@ class LargeDetector:
         found = float(np.sqrt(np.median(sure.sides.prod(axis=1))))
         if max(found / best.size, best.size / found) < SIZE_TOLERANCE:
             return best
-        return self._look(frame, target, max(found, LEAST_SIZE))
+        return self.look(frame, target, max(found, LEAST_SIZE))
 
     def _other_sizes(self, frame: Pixels, size: float) -> list[float]:
         """Larger ones first, since they cost far less to look for."""
@@ -77,7 +77,7 @@ class LargeDetector:
         sizes = [size * SIZE_STEP**steps for steps in (1, 2, -1, -2)]
         return [each for each in sizes if min(least, size) <= each <= max(side / 3, size)]
 
-    def _look(self, frame: Pixels, target: Target, size: float) -> Sighting:
+    def look(self, frame: Pixels, target: Target, size: float) -> Sighting:
         """Two passes of the head: the surest objects of the first are examples in the second."""
         assert target.known is not None
         scaled, factors = resize(frame, self._spec.object_size / size)

@@ -94,7 +94,7 @@ class Trial:
         source, moments, at_start = open_source(self.video), [], {}
         source.ahead *= not in_turn
         rate = self.network_fps if counter.finds_points else None
-        with closing(counter.stream(source, targets, network_fps=rate)) as stream:
+        with closing(counter.stream(source, targets, network_fps=rate, teach=False)) as stream:
             for tick in islice(stream, WARM_UP_FRAMES + self.frames):
                 moments.append(time.perf_counter())
                 if tick.index == WARM_UP_FRAMES - 1:

@@ -24,6 +24,7 @@ from cac_edge.cli.options import (
     NotBoxOption,
     OverwriteOption,
     PointOption,
+    TeachOption,
     ThresholdOption,
     check_positive,
     parse_line,
@@ -119,6 +120,7 @@ def count(
         ),
     ] = None,
     network_fps: NetworkFpsOption = None,
+    teach: TeachOption = True,
     jsonl: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write points as JSON Lines; - for stdout.")
     ] = None,
@@ -205,9 +207,8 @@ def count(
     heatmap = bool(save) and not loaded.spec.finds_points
     settings = Settings(threshold or given.threshold, method, heatmap, ignored)
     wanted = targets or None
-    job = Job(
-        loaded, backend, wanted, settings, fps or DEFAULT_FPS, lines, zones, given.size, network_fps
-    )
+    fps = fps or DEFAULT_FPS
+    job = Job(loaded, backend, wanted, settings, fps, lines, zones, given.size, network_fps, teach)
     if ray is not None:
         with on_cluster(ray, job, spread, places, workers) as play:
             complete = count_files(lambda file: nullcontext(play(file)), spread, sinks, summaries)

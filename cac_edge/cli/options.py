@@ -53,6 +53,12 @@ NetworkFpsOption = Annotated[
         callback=check_network_fps,
     ),
 ]
+TeachOption = Annotated[
+    bool,
+    typer.Option(
+        envvar="CAC_EDGE_TEACH", help="In video, let edge-large judge a few frames and teach edge."
+    ),
+]
 MqttOption = Annotated[
     str | None,
     typer.Option(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cac_edge.cli.options import BackendOption, MqttOption, NetworkFpsOption
+from cac_edge.cli.options import BackendOption, MqttOption, NetworkFpsOption, TeachOption
 from cac_edge.cli.terminal import printable
 from cac_edge.errors import import_extra
 from cac_edge.media.sources import list_sources
@@ -34,6 +34,7 @@ def serve(
     ] = None,
     mqtt: MqttOption = None,
     network_fps: NetworkFpsOption = None,
+    teach: TeachOption = True,
     model: Annotated[
         str | None,
         typer.Option(help="Default: the set-up's, or edge, and edge-large for /api/count."),
@@ -45,7 +46,7 @@ def serve(
     places = list_sources(sources or [], skip_mark="", as_frames=True)
     with (
         server.listen(host, port, token) as listener,
-        closing(api.Station(config, places, model, backend, mqtt, network_fps)) as station,
+        closing(api.Station(config, places, model, backend, mqtt, network_fps, teach)) as station,
     ):
         app = api.make_app(station, token, [host, *(allow_host or [])])
         print(printable(f"Open {server.page_address(listener)} (set-up: {config})"), flush=True)

@@ -28,6 +28,7 @@ class Job:
     zones: list[Zone]
     size: tuple[int, int] | None = None  # Of the frame that those were drawn on.
     network_fps: float | None = None
+    teach: bool = True
     release: str = field(default_factory=lambda: cac_edge.__version__)
 
     def stream(self, counter: Counter, source: SourceLike, tally: Tally | None = None) -> Stream:
@@ -38,6 +39,7 @@ class Job:
             fps=self.fps,
             tally=tally,
             network_fps=self.network_fps,
+            teach=self.teach,
             threshold=self.settings.threshold,
             method=self.settings.method,
             heatmap=self.settings.heatmap,

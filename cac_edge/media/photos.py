@@ -9,7 +9,7 @@ import numpy as np
 
 from cac_edge.media.address import Address
 from cac_edge.media.images import read_image
-from cac_edge.media.sources import SourceLike, is_image
+from cac_edge.media.sources import SourceLike, is_image, open_source
 
 AT_ONCE = 2
 
@@ -27,7 +27,9 @@ class PhotoReader:
         while self._unread and len(self._reading) <= AT_ONCE:
             photo = self._unread.popleft()
             self._reading[photo] = self._threads.submit(read_image, photo)
-        return map(Future.result, [self._reading.pop(file)])
+        source = open_source(map(Future.result, [self._reading.pop(file)]))
+        source.length = 1
+        return source
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

@@ -73,7 +73,7 @@ class AutoBackend(Backend):
 
     def _choose(self) -> None:
         while True:
-            self._choice = name = self._untried.pop(0)
+            self.choice = name = self._untried.pop(0)
             try:
                 self._chosen = (GPU_BACKENDS | CPU_BACKENDS)[name](self.model)
                 break
@@ -94,9 +94,9 @@ class AutoBackend(Backend):
             try:
                 return self._chosen.prepare()
             except BackendError as error:
-                log.warning("%s failed to start: %s", self._choice, error)
-                if self._choice in GPU_BACKENDS:
-                    self._gpu_reasons.append(f"{self._choice} failed to start")
+                log.warning("%s failed to start: %s", self.choice, error)
+                if self.choice in GPU_BACKENDS:
+                    self._gpu_reasons.append(f"{self.choice} failed to start")
                 self._choose()
         return self._chosen.prepare()
 
@@ -110,6 +110,11 @@ class AutoBackend(Backend):
 
     def _unload(self) -> None:
         self._chosen.close()
+
+
+def open_alike(choice: str | BackendFactory, opened: Backend, model: Model) -> Backend:
+    """For another model, the kind of backend that `choice` has given as `opened`."""
+    return open_backend(opened.choice if isinstance(opened, AutoBackend) else choice, model)
 
 
 def open_backend(choice: str | BackendFactory, model: Model) -> Backend:

@@ -64,6 +64,13 @@ class Tally:
         census = self._census
         return census.camera.magnification if census else 0
 
+    @property
+    def totals(self) -> dict[str, int]:
+        """The distinct objects so far, by target."""
+        with self._lock:
+            census = self._census
+            return {n: int(census.totals[i]) for n, i in self._labels.items()} if census else {}
+
     def reset(self) -> None:
         """Forget everything, and start again from zero."""
         with self._lock:

@@ -42,6 +42,7 @@ class Station:
         backend: str = "auto",
         mqtt: str | None = None,
         network_fps: float | None = None,
+        teach: bool = True,
     ) -> None:
         refuse_media_name(config)
         self._lock, self._closing = threading.Lock(), threading.Event()
@@ -83,7 +84,7 @@ class Station:
                 standing = self.ledger.standings.get(name) if known else None
                 orders = camera, self.setup.exemplars(camera), standing or Standing({})
                 self.watches[name] = Watch(
-                    place, *orders, self.counter, self._model, network_fps, publisher
+                    place, *orders, self.counter, self._model, network_fps, teach, publisher
                 )
             self.close = stack.pop_all().close
 

@@ -74,10 +74,11 @@ class Watch:
         counter: Counter,
         model: str,
         network_fps: float | None,
+        teach: bool,
         mqtt: Mqtt | None,
     ) -> None:
         self.name, self.place, self._counter, self._mqtt = setup.name, place, counter, mqtt
-        self._model, self._network_fps = model, network_fps
+        self._model, self._network_fps, self._teach = model, network_fps, teach
         self._orders = self._obeyed = _Orders(setup, exemplars)
         self._totals = RunningTotals(setup, standing.targets)
         self.standing = standing._replace(targets=self._totals.figures)
@@ -191,7 +192,7 @@ class Watch:
             self._start_over()
         while not (self._stopped or source.frames.closed):
             self._obey()
-            self._count(source.frames, source.fps)
+            self._count(source.frames, source)
             if not self._interrupted():
                 raise Error(f"{self.place} has ended")
 
@@ -201,7 +202,7 @@ class Watch:
             self._show(next(source.frames).pixels, None)
         else:
             self._start_over()
-            self._count(self._paced(source.frames), source.fps)
+            self._count(self._paced(source.frames), source)
             if self._interrupted():
                 return
             if not self._obeyed.exemplars and source.length != 1:  # Round again, to be drawn on.
@@ -225,17 +226,18 @@ class Watch:
             orders.setup,
             boxes,
             self._network_fps,
+            self._teach,
         )
         return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
-    def _count(self, frames: Iterator[Frame], fps: float) -> None:
+    def _count(self, frames: Iterator[Frame], source: Source) -> None:
         """Until the frames end or there are new orders."""
 
         def until_interrupted() -> Generator[Frame, None, None]:
             while not self._interrupted() and (frame := next(frames, None)):
                 yield frame
 
-        orders, part = self._obeyed, Source(until_interrupted(), None, fps)
+        orders, part = self._obeyed, Source(until_interrupted(), source.length, source.fps)
         part.one_scene, part.live = True, not self._is_file
         if not orders.exemplars:
             for frame in part.frames:
@@ -249,6 +251,7 @@ class Watch:
             threshold=threshold,
             tally=totals.tally,
             network_fps=self._network_fps,
+            teach=self._teach,
         ):
             tick = totals.add(tick)
             self.standing = self.standing._replace(targets=tick.targets)

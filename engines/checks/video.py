@@ -63,7 +63,7 @@ class Video:
 
     def _count(self, counter: Counter, frames: int) -> list[Totals]:
         """The totals after each frame."""
-        with counter.stream(self._path, self._exemplars, lines=[self._line]) as stream:
+        with counter.stream(self._path, self._exemplars, lines=[self._line], teach=False) as stream:
             return [
                 {"frames": tick.index + 1, "total": tick.total}
                 | tick.lines[self._line.name]._asdict()
