@@ -33,9 +33,10 @@ def write_set(folder, belt, frames=1):
     (folder / "annotations.json").write_text(json.dumps(entries))
 
 
-def write_material(folder, belt):
+def write_material(folder, belt=None):
     rng = np.random.default_rng(0)
-    write_set(folder / "real/washers", belt)
+    if belt:
+        write_set(folder / "real/washers", belt)
     (folder / "backgrounds").mkdir()
     cv2.imwrite(str(folder / "backgrounds/0.jpg"), rng.integers(60, 120, (90, 120, 3), np.uint8))
     for kind in range(3):

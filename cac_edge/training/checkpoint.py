@@ -12,7 +12,7 @@ from cac_edge.errors import ModelError
 from cac_edge.files import replacing
 from cac_edge.training.recipe import Recipe
 
-FORMAT_VERSION = 3  # Earlier ones lack some of a recipe's settings, and 1 lacks `decoding`.
+FORMAT_VERSION = 4  # Earlier ones lack some of a recipe's settings, and 1 lacks `decoding`.
 
 
 @dataclass

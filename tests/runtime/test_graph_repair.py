@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cac_edge.errors import ModelError
 from cac_edge.graph_repair import cast_frame_first
-from cac_edge.model_file import SHIPPED, Model
+from cac_edge.model_file import FORMAT, SHIPPED, Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.onnx_cpu import Session
 from tests.runtime.operator_table import refusals
@@ -31,8 +31,9 @@ def test_tensorrt_10_3_has_every_operator_and_type(path):
     assert refusals(graph) == []
 
 
-def test_the_table_refuses_a_graph_that_is_not_repaired(old):
-    assert set(refusals(old.skeletons["count_fp16"].content.tobytes())) == {"Shape takes UINT8"}
+def test_the_table_refuses_a_graph_that_is_not_repaired():
+    with FORMAT.read(STORED / "edge-v1.model") as (_, arrays):
+        assert set(refusals(arrays["graphs/count_fp16"].tobytes())) == {"Shape takes UINT8"}
 
 
 def test_a_repaired_graph_gives_the_same_maps(old):

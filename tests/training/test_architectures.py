@@ -20,8 +20,9 @@ from cac_edge.runtime.tensorrt.backend import build_options
 from cac_edge.runtime.tensorrt.builder import build_plan
 from cac_edge.training.checkpoint import Checkpoint
 from cac_edge.training.export import export
+from cac_edge.training.loop import Trainer
 from cac_edge.training.pretrained import load_pretrained
-from cac_edge.training.recipe import GcnetRecipe, Recipe
+from cac_edge.training.recipe import EdgeRecipe, GcnetRecipe, Recipe
 from cac_edge.training.tasks import task_for
 from cac_edge.training.tasks.crowd import Patches
 from tests.runtime.operator_table import refusals
@@ -55,11 +56,22 @@ def test_train_export_count(run, data, labelled, belt, tmp_path, architecture):
     assert counter.count(belt[0].image, heatmap=True, **asked).heatmap.shape == (400, 640)
     again = export(Checkpoint.load(tmp_path / "runs/t/checkpoint.safetensors"), like=model)
     assert again.spec == model.spec
-    assert refusals(model.skeletons["count_fp16"].content.tobytes()) == []
+    assert refusals(model.graph("count_fp16")) == []
     if architecture != "gmn":  # The shipped gmn's graph is built in another test.
         rtx = pytest.importorskip("tensorrt_rtx", reason="TensorRT-RTX is for x86-64 only")
         options = replace(build_options(model.spec), this_gpu_only=False)
         assert len(build_plan(rtx, model.graph("count_fp16"), options)) > 100_000
+
+
+def test_an_edge_with_resnet_18_is_stored_and_loads(data, tmp_path, monkeypatch):
+    """The first `edge-large` was one, and so are the models adapted from it."""
+    monkeypatch.setattr("cac_edge.training.export.skeletons", lambda *_: {})
+    recipe = EdgeRecipe("t", 2, 10, pairs=1, scene_side=64, trunk="resnet18", context=True)
+    trainer = Trainer(recipe, data, tmp_path)
+    trainer.run(0)
+    networks = load_network(export(trainer.checkpoint())), trainer.average.cpu().eval()
+    loaded, trained = (network.keys(trainer.batches[0].images) for network in networks)
+    torch.testing.assert_close(loaded, trained, atol=0.02, rtol=0)
 
 
 def test_crowd_classes_rise_with_the_people_in_a_patch(labelled):

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from cac_edge import Counter, InputError
+from cac_edge import Counter, InputError, ModelError
 from cac_edge.model_file import Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.pytorch import TorchBackend
@@ -28,6 +28,7 @@ from cac_edge.training.material import Material
 from cac_edge.training.recipe import EdgeRecipe, Recipe
 from cac_edge.training.scenes import SceneMaker
 from cac_edge.training.tasks.edge import EdgeTask
+from tests.tensors import answers_for
 
 TINY = EdgeRecipe("tiny", steps=4, minutes=10, pairs=1, scene_side=96)
 
@@ -109,25 +110,42 @@ def test_two_processes_under_torchrun_keep_one_network(data, tmp_path):
     assert not torch.allclose(alone.network.predict.weight.cpu(), first["predict.weight"])
 
 
-def test_a_checkpoint_of_format_1_resumes(data, tmp_path):
-    Trainer(TINY, data, tmp_path).run(0)
-    path = tmp_path / "checkpoint.safetensors"
-    recipe = {
-        "name": "tiny",
-        "steps": 4,
-        "minutes": 10,
-        "data": "data",
-        "pretrained": "",
-        "seed": 0,
-    }
-    recipe |= {"pairs": 1, "scene_side": 96, "real_share": 0.2, "head_rate": 2e-3}
-    recipe |= {"trunk_rate": 4e-4, "weight_decay": 0.03}
-    header = {"version": "1", "state": json.dumps({"recipe": recipe, "step": 2, "seconds": 1.0})}
+FORMAT_1 = {"name": "tiny", "steps": 4, "minutes": 10, "data": "data", "pretrained": "", "seed": 0}
+FORMAT_1 |= {"pairs": 1, "scene_side": 96, "real_share": 0.2, "head_rate": 2e-3}
+FORMAT_1 |= {"trunk_rate": 4e-4, "weight_decay": 0.03}
+FORMAT_2 = FORMAT_1 | {"architecture": "edge", "source": "scenes", "sets": [], "classes": []}
+FORMAT_2 |= {"validation": "", "start": "", "variety": 0, "empty_weight": 4, "count_weight": 0}
+FORMAT_2 |= {"label_size": 0, "optimiser": "adamw", "schedule": "linear", "drops": []}
+FORMAT_2 |= {"batch_statistics": True, "frozen": ["trunk.to_stride4"]}
+FORMAT_3 = FORMAT_2 | {"replays": 1, "bfloat16": False, "trunk": "mobilenet", "channels": 48}
+FORMAT_3 |= {"context": False, "threshold": 0.3, "likeness": 0.83}
+
+
+def rewrite(path, version, recipe):
+    state = {"recipe": recipe, "step": 2, "seconds": 1.0} | (
+        {"decoding": {}} if version > 1 else {}
+    )
+    header = {"version": str(version), "state": json.dumps(state)}
     path.write_bytes(safetensors.torch.save(safetensors.torch.load(path.read_bytes()), header))
+
+
+@pytest.mark.parametrize(("version", "recipe"), [(1, FORMAT_1), (2, FORMAT_2), (3, FORMAT_3)])
+def test_an_earlier_checkpoint_resumes(data, tmp_path, version, recipe):
+    first = Trainer(TINY, data, tmp_path)
+    first.run(0)
+    rewrite(first.checkpoint_path, version, recipe)
     trainer = Trainer(TINY, data, tmp_path)
     assert trainer.step == 2
+    torch.testing.assert_close(trainer.average.state_dict(), first.average.state_dict())
     trainer.run(0)
-    assert Checkpoint.load(path).step == 4
+    assert Checkpoint.load(trainer.checkpoint_path).step == 4
+
+
+def test_a_newer_checkpoint_is_named(tmp_path):
+    Checkpoint(TINY, 0, 0, {}, {}, {}).save(tmp_path / "checkpoint.safetensors")
+    rewrite(tmp_path / "checkpoint.safetensors", 5, FORMAT_3)
+    with pytest.raises(ModelError, match="format 5; upgrade"):
+        Checkpoint.load(tmp_path / "checkpoint.safetensors")
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(data, tmp_path, monkeypatch):
@@ -164,7 +182,7 @@ def test_the_time_box_ends_a_run_with_a_checkpoint(data, tmp_path):
         ("scene_side = 100", "multiple of 16"),
         ("head_rate = nan", "head_rate"),
         ("pairs 3", "line 4"),
-        ('architecture = "yolo"', "one of edge, gmn"),
+        ('architecture = "yolo"', "one of edge, edge-vit, gmn"),
         ('variant = "B4"', "variant is not one of the keys"),
         ('architecture = "gcnet"\nvariant = "B5"', "one of B0"),
         ("drops = [1, 2.5]", "a list, each item a whole number"),
@@ -204,12 +222,12 @@ def test_answer_maps_lead_back_to_the_box(left, top, width, height):
 
 
 def test_one_peak_anywhere_near_a_centre_is_right_and_a_second_is_wrong():
-    nearness, owners, *_ = map(torch.tensor, answer(np.array([[16.0, 16, 60, 60]]), 96, 1))
+    answers = answers_for(answer(np.array([[16.0, 16, 60, 60]]), 96, 1))
 
     def loss(*columns):
-        logits = torch.full((1, 24, 24), -8.0)
-        logits[0, 9, list(columns)] = 4
-        return centre_loss(logits, nearness[None], owners[None], 4).sum()
+        raw = torch.full((1, 6, 24, 24), -8.0)
+        raw[0, 0, 9, list(columns)] = 4
+        return centre_loss(raw, answers, 4).sum()
 
     assert max(loss(9), loss(11)) < 0.01
     assert min(loss(), loss(20), loss(9, 11)) > 3
