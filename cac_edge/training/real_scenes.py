@@ -92,10 +92,9 @@ def _join(rng: Generator, first: Crop, second: Crop, kind: int) -> Crop:
         extent[edge] = max(extent[edge], width) if edge < 2 else min(extent[edge], side - width)
     left, top, right, bottom = extent
     second.image[top:bottom, left:right] = first.image[top:bottom, left:right]
-    inside = [
-        ((p >= extent[:2]) & (p < extent[2:])).all(axis=1)
-        for p in map(centres, (first.boxes, second.boxes))
-    ]
+    # An object that the scene's border halves belongs to the photo that shows at that border.
+    middles = (centres(each.boxes).clip(0, side - 1) for each in (first, second))
+    inside = [((p >= extent[:2]) & (p < extent[2:])).all(axis=1) for p in middles]
     beside = second.boxes[~inside[1] & (second.kinds == 0)]
     kinds = np.concatenate([first.kinds[inside[0]], np.full(len(beside), kind)])
     return Crop(second.image, np.vstack([first.boxes[inside[0]], beside]), kinds, extent)
