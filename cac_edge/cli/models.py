@@ -98,7 +98,9 @@ def adapt(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The model file. Default: adapted.model.")
     ] = None,
-    model: Annotated[str, typer.Option(help="edge, gmn, or a model file of either.")] = "edge",
+    model: Annotated[
+        str, typer.Option(help="edge, edge-large, gmn, or a model file of one of those.")
+    ] = "edge",
     validate: Annotated[
         str | None,
         typer.Option(

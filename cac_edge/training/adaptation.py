@@ -62,9 +62,9 @@ def adapt(
 
 
 def check_adaptable(spec: Spec) -> None:
-    if spec.architecture not in ("edge", "gmn"):
+    if spec.architecture not in ("edge", "edge-vit", "gmn"):
         raise InputError(
-            f"adapt takes an edge or a gmn model, and {spec.name} is {spec.architecture}; "
+            f"adapt takes an edge, edge-vit or gmn model, and {spec.name} is {spec.architecture}; "
             "`cac-edge train` with a recipe's `start` can carry on from any model"
         )
 
@@ -88,6 +88,11 @@ def adaptation_recipe(
     )
     if spec.architecture == "edge":
         return Recipe.of(vars(shared) | spec.options)
+    if spec.architecture == "edge-vit":
+        # Scenes of one window each, as the transformer takes most of a step even when it is frozen.
+        frozen = ["trunk", "edge.trunk.to_stride4"]
+        own = {"architecture": "edge-vit", "pairs": 2, "scene_side": 128, "frozen": frozen}
+        return Recipe.of(vars(shared) | own | spec.options)
     settings = {
         "architecture": "gmn",
         "object_size": max(

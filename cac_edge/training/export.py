@@ -15,14 +15,14 @@ from torch import Tensor, nn
 from cac_edge.candidates import Fact
 from cac_edge.errors import ModelError
 from cac_edge.graph_repair import cast_frame_first
-from cac_edge.model_file import GRAPHS, SCALES, Model, Skeleton, Spec
+from cac_edge.model_file import INT8, SCALES, Model, Skeleton, Spec
 from cac_edge.models.edge_vit import DETAIL_CHANNELS, OWN_VIEWS, EdgeVit
 from cac_edge.models.gcnet import Gcnet
 from cac_edge.models.layers import Network, fold_norms
 from cac_edge.models.vit import WINDOW
 from cac_edge.runtime.backend import slots_shape
 from cac_edge.training.checkpoint import Checkpoint
-from cac_edge.training.graph_edits import flatten_stem
+from cac_edge.training.graph_edits import flatten_stem, restore_matrices
 from cac_edge.training.setup import trainable_network
 from cac_edge.training.tasks import task_for
 
@@ -30,7 +30,7 @@ OPSET = 18  # TensorRT 10.3 reads up to 20.
 
 
 def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
-    """`like` is a model of the same architecture and options, whose graphs may then serve."""
+    """`like` is the model that the run started from, whose graphs may then serve."""
     task = task_for(checkpoint.recipe)
     network = trainable_network(task)
     network.load_state_dict(checkpoint.average)
@@ -45,11 +45,26 @@ def export(checkpoint: Checkpoint, like: Model | None = None) -> Model:
     spec = replace(task.spec(), **checkpoint.decoding)
     if spec.key_channels:  # A transformer's matrices would make the file twice as large.
         for name in [name for name, array in weights.items() if _is_block_matrix(name, array)]:
-            weights |= _as_integers(name, weights[name])
-    elif like:
+            weights |= _as_integers(name, weights[name], like)
+    if like and (graphs := _reusable_skeletons(like, weights)):
         spec = replace(spec, targets=like.spec.targets, measures=like.spec.measures)
-        return Model(spec, weights, {name: like.skeletons[name] for name in GRAPHS})
+        return Model(spec, weights, graphs)
     return Model(spec, weights, skeletons(half, spec))
+
+
+def _reusable_skeletons(like: Model, weights: dict[str, np.ndarray]) -> dict[str, Skeleton]:
+    """Its graphs, or none if they have no place for one of the weights that changed."""
+    changed = {
+        name.removesuffix(SCALES)
+        for name, array in weights.items()
+        if name not in like.weights or not np.array_equal(array, like.weights[name])
+    }
+    graphs = {name: skeleton for name, skeleton in like.skeletons.items() if name != INT8}
+    if changed - {name for skeleton in graphs.values() for name in skeleton.offsets}:
+        return {}
+    # A transformer's INT8 graph holds only its matrices' scales. Any other holds all its weights.
+    integers = like.skeletons[INT8].integers if INT8 in like.skeletons else ()
+    return like.skeletons if integers and changed.isdisjoint(integers) else graphs
 
 
 def skeletons(half: Network, spec: Spec) -> dict[str, Skeleton]:
@@ -96,7 +111,10 @@ def _is_block_matrix(name: str, array: np.ndarray) -> bool:
     return name.startswith("trunk.blocks.") and array.ndim == 2
 
 
-def _as_integers(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
+def _as_integers(name: str, matrix: np.ndarray, like: Model | None) -> dict[str, np.ndarray]:
+    """A matrix that did not train stays as `like` stores it, since rounding it again moves it."""
+    if like and np.array_equal(like.values(name).astype(matrix.dtype), matrix):
+        return {each: like.weights[each] for each in (name, name + SCALES)}
     scales = np.abs(matrix).max(axis=1).astype(np.float32).clip(1e-12) / 127
     return {name: np.round(matrix / scales[:, None]).astype(np.int8), name + SCALES: scales}
 
@@ -131,8 +149,9 @@ def _skeleton(module: nn.Module, inputs: dict[str, Tensor], output: str, dynamic
         )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
-    graph, weights = model.graph, module.state_dict()
-    precision = next(iter(weights.values())).numpy().dtype
+    graph, weights = model.graph, {name: each.numpy() for name, each in module.state_dict().items()}
+    restore_matrices(graph, weights)
+    precision = next(iter(weights.values())).dtype
     if precision == np.float32:  # Those graphs are the CPU's.
         flatten_stem(graph)
     del graph.value_info[:]

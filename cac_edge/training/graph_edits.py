@@ -1,4 +1,6 @@
-"""Rewrites of an exported graph that change no result, and make it faster on a CPU."""
+"""Rewrites of an exported graph that change no result. Most make it faster on a CPU."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +55,21 @@ def widen_stem(graph: GraphProto) -> None:
         make_node(graph, "Unsqueeze", "frame", [0], to="stem.batch"),
         make_node(graph, "Transpose", "stem.batch", to="stem.bytes", perm=[0, 3, 1, 2]),
     )
+
+
+def restore_matrices(graph: GraphProto, weights: Mapping[str, np.ndarray]) -> None:
+    """Give the graph the weights that the exporter replaced with nameless, transposed copies."""
+    named = {each.name for each in graph.initializer}
+    lacking = {
+        (matrix.T.shape, matrix.T.tobytes()): name
+        for name, matrix in weights.items()
+        if matrix.ndim == 2 and name not in named
+    }
+    for stored in graph.initializer:
+        copy = numpy_helper.to_array(stored)
+        if name := lacking.pop((copy.shape, copy.tobytes()), None):
+            graph.node.insert(0, make_node(graph, "Transpose", name, to=stored.name, perm=[1, 0]))
+            stored.CopyFrom(numpy_helper.from_array(weights[name], name))
 
 
 def double_by_copying(graph: GraphProto) -> None:

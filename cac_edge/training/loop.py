@@ -136,6 +136,9 @@ class Trainer:
             yield from (recent[i] for i in rng.integers(len(recent), size=replays - 1))
 
     def _learn(self, batch: Any) -> dict[str, float]:
+        # Dropout and noise on the CPU depend on the step alone too, so a resumed run repeats them.
+        seed = np.random.SeedSequence([self.recipe.seed, self.step]).generate_state(1)
+        torch.default_generator.manual_seed(seed.item())
         losses = self._gradients(batch)
         parameters = self.optimiser.parameters
         self.team.average([p.grad for p in parameters if p.grad is not None])

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,12 +11,14 @@ from hypothesis import strategies as st
 from cac_edge import Counter
 from cac_edge.boxes import centres, mean_size
 from cac_edge.labels import LabelledImage, pick_sets, read_sets
-from cac_edge.model_file import Model
+from cac_edge.model_file import INT8, Model
 from cac_edge.runtime import parity
 from cac_edge.runtime.pytorch import TorchBackend
 from cac_edge.sizing import sized
 from cac_edge.training import adaptation
 from cac_edge.training.calibration import THRESHOLDS, Readings, best_threshold
+from cac_edge.training.export import export
+from cac_edge.training.loop import Trainer
 from cac_edge.training.photos import PhotoPairs
 
 
@@ -64,11 +67,23 @@ def test_adapting_gmn_leaves_the_heads_kernels_alone(tmp_path, monkeypatch):
     assert Counter(done.model).count(first.path, boxes=first.examples).count > 5
 
 
+def test_the_graphs_of_edge_large_serve_its_adapted_weights(tmp_path):
+    images, base = pick_sets(read_sets(write_discs(tmp_path, 1)), []), Model.load("edge-large")
+    recipe = adaptation.adaptation_recipe(base.spec, "edge-large", "discs", images, 10)
+    trainer = Trainer(replace(recipe, steps=1, pairs=1, schedule="stepped"), images, tmp_path)
+    trainer.run(0)
+    model = export(trainer.checkpoint(), like=base)
+    assert model.skeletons["count"] is base.skeletons["count"]
+    assert model.graph("count") != base.graph("count")
+    assert (INT8 in model.skeletons) == (base.spec.architecture == "edge-vit")
+    assert parity.difference_from_cpu(model, TorchBackend(model, "cpu").run) < 1e-3
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("one", "at least two images"),
-        ("discs --model gcnet", "edge or a gmn"),
+        ("discs --model gcnet", "edge, edge-vit or gmn"),
         ("discs --validate discs", "both the training and the held-back"),
         ("discs -o discs/labels/0.txt", "also an input"),
         ("discs --minutes nan", "above 0"),
