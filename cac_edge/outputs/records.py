@@ -65,7 +65,6 @@ class _Lines(ABC):
         self.path, self._over_time = path, over_time
         self._may_be_live, self._overwrite = may_be_live, overwrite
         self._file: TextIO | None = None
-        self._has_warnings = True
 
     def start(self, source: Path | Address, fps: float) -> None:
         self._source = source
@@ -108,9 +107,7 @@ class _Lines(ABC):
         with _mapped(self.path) as content:
             size, whole = len(content), content.rfind(b"\n") + 1
             found = content.readline().decode(errors="replace").rstrip() if header else ""
-        # A service must start again after an upgrade, though its table has no warnings.
-        self._has_warnings = f"{found},warnings" != header.rstrip()
-        if self._has_warnings and found != header.rstrip():
+        if found != header.rstrip():
             cause = f"has the columns {found}, so rows of {header.rstrip()} cannot be appended"
             raise refusal(self.path, cause)
         if whole < size:
@@ -176,7 +173,7 @@ class Csv(_Lines):
                 cells += figure_cells(figures, f":{name}")
             cells.append(("registered", int(tick.registered)))
         cells += [("clock", _clock(tick))] if self._may_be_live else []
-        return [*cells, ("warnings", " ".join(tick.warnings))] if self._has_warnings else cells
+        return [*cells, ("warnings", " ".join(tick.warnings))]
 
 
 def _csv_line(values: Iterable[object]) -> str:

@@ -48,13 +48,11 @@ def test_a_restart_appends(count, tmp_path, name, torn):
     assert clocks[0] < clocks[-1]
 
 
-def test_a_table_from_before_the_warnings_column_goes_on_without_it(count, tmp_path):
-    count(LIVE, "--csv=r.csv")
-    with (tmp_path / "old.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(row[:-1] for row in csv.reader((tmp_path / "r.csv").open()))
-    count(LIVE, "--csv=old.csv")
-    assert starts(tmp_path / "old.csv") == 2
-    assert {list(row)[-1] for row in rows(tmp_path / "old.csv")} == {"clock"}
+def test_a_table_from_before_the_clock_column_is_kept_and_refused(run, tmp_path):
+    table = "source,index,time,count,total,registered\r\n0,0,0.0,3,3,1\r\n"
+    (tmp_path / "old.csv").write_bytes(table.encode())
+    assert "cannot be appended" in run("count", LIVE, BOX, "--csv=old.csv")[2]
+    assert (tmp_path / "old.csv").read_bytes() == table.encode()
 
 
 def test_a_restart_appends_when_a_file_comes_before_the_camera(count, tmp_path, clip):
