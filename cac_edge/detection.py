@@ -12,15 +12,12 @@ from cac_edge import zoom
 from cac_edge.decoding import Decoder, Settings
 from cac_edge.embedding import Target
 from cac_edge.exemplars import DEFAULT_NAME, fingerprint
-from cac_edge.looking import Query, Sighting, window
+from cac_edge.looking import Query, Sighting
 from cac_edge.pixels import Pixels
 from cac_edge.result import Result
 from cac_edge.rivals import look_with_rivals
 from cac_edge.runtime.backend import Backend
-from cac_edge.scaling import MAX_SCALED_PIXELS
-
-SEARCH_SIZES = 48  # A search looks at a window with the area of a square this many objects across.
-LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
+from cac_edge.size_search import FAINT, search_frame
 
 
 class Foresight(NamedTuple):
@@ -48,7 +45,7 @@ class Detector:
     def __init__(self, backend: Backend, targets: Sequence[Target], settings: Settings) -> None:
         self._backend, self._targets = backend, list(targets)
         self.decode = Decoder(backend.spec, targets, settings)
-        self._floor, self._needs_maps = min(self.decode.floor, zoom.FAINT), self.decode.needs_maps
+        self._floor, self._needs_maps = min(self.decode.floor, FAINT), self.decode.needs_maps
         self._zooms: list[zoom.Zoom] = []
         self._scene: tuple[int, ...] = ()
         self._last: tuple[tuple[int, ...], list[Query]] = (), []
@@ -98,34 +95,16 @@ class Detector:
             return sightings
         for index, held in enumerate(self._zooms):
             if held.wants_search(time):
-                octaves, sightings[index] = self._search(frame, queries[index], sightings[index])
-                held.searched(octaves, time)
+                query = queries[index]
+                size = search_frame(self._backend, frame, query, sightings[index], held.far_octaves)
+                held.searched(size / resolution, time)
+                if size != query.size:
+                    sightings[index] = self._look(frame, [query._replace(size=size)])[0]
             held.follow(sightings[index], moment)
         return sightings
 
     def _look(self, frame: Pixels, queries: list[Query]) -> list[Sighting]:
         return look_with_rivals(self._backend, frame, queries, self._floor, self._needs_maps)
-
-    def _search(self, frame: Pixels, query: Query, first: Sighting) -> tuple[float, Sighting]:
-        """The octaves from the query's size to the best, and the whole frame's sighting there."""
-        points, _, scores = first.peaks
-        middle = points[scores.argmax()] if len(scores) else None
-        part, _ = window(frame, SEARCH_SIZES * query.size, middle)
-        seen = {0.0: first}
-
-        def look_at(image: Pixels, octaves: float) -> Sighting:
-            if image is frame and octaves in seen:
-                return seen[octaves]
-            resized = query._replace(size=query.size * 2**octaves)
-            maps = self._needs_maps and image is frame
-            sighting = look_with_rivals(self._backend, image, [resized], self._floor, maps)[0]
-            return seen.setdefault(octaves, sighting) if image is frame else sighting
-
-        pixels = frame.shape[0] * frame.shape[1]
-        smallest = self._backend.spec.object_size * math.sqrt(1.1 * pixels / MAX_SCALED_PIXELS)
-        least = np.clip(math.log2(max(smallest, LEAST_SIZE) / query.size), -zoom.SEARCH_REACH, 0)
-        octaves = zoom.search(first, lambda octaves: look_at(part, octaves), float(least))
-        return octaves, look_at(frame, octaves)
 
 
 class LateDetector:

@@ -11,10 +11,11 @@ from cac_edge.peaks import Peaks, read_peaks
 from cac_edge.pixels import Pixels
 from cac_edge.runtime.backend import Backend, Cells, Channel, Search
 from cac_edge.runtime.tiling import run_tiled
-from cac_edge.scaling import scaled_size, stretch, used_sides
+from cac_edge.scaling import MAX_SCALED_PIXELS, scaled_size, stretch, used_sides
 from cac_edge.stages import stage
 
 GRID = np.array([1, 1.25, 1.5, 1.75, 2])  # Times the model's object size, times a power of two.
+LEAST_SIZE = 5  # Pixels. Nothing smaller is looked for on a guess.
 NO_MAPS = np.zeros((0, 0, 0), np.float32)
 
 
@@ -68,6 +69,13 @@ def window(
     centre = whole / 2 if middle is None else middle
     left, top = corner = (centre - sides / 2).clip(0, whole - sides).astype(int)
     return frame[top : top + sides[1], left : left + sides[0]], corner
+
+
+def size_limits(frame: Pixels, spec: Spec) -> tuple[float, float]:
+    """The least and the greatest size that may be guessed for the objects in a frame."""
+    side = math.sqrt(frame.shape[0] * frame.shape[1])
+    spare = GRID[1]  # For the rounding.
+    return max(spare * spec.object_size * side / math.sqrt(MAX_SCALED_PIXELS), LEAST_SIZE), side
 
 
 def on_grid(size: float, spec: Spec) -> float:

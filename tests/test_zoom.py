@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cac_edge import Counter, Exemplars, rivals, zoom
+from cac_edge import Counter, Exemplars, rivals, size_search
 from cac_edge.demo import Belt
+from cac_edge.embedding import Embedder
 from cac_edge.looking import Sighting, window
 from cac_edge.peaks import Peaks
+from cac_edge.runtime.selection import open_backend
 from tests.material import assert_found, resized
 
 
@@ -22,13 +24,58 @@ def test_objects_may_be_half_or_twice_the_examples_size(counter, washers, scale)
     assert np.median(sides) == pytest.approx(44 * scale, rel=0.15)
 
 
-def test_a_large_frame_is_searched_in_a_window(counter, washers, monkeypatch):
-    heights, look = [], rivals.look
-    monkeypatch.setattr(rivals, "look", lambda *a: heights.append(len(a[1])) or look(*a))
+@pytest.fixture(scope="module")
+def phone_washers(counter, belt):
+    """They are 350 px across."""
+    box = belt.examples()[:2]
+    corner = (box.min(axis=0)[:2] - 60).clip(0)
+    part = belt[0].image[corner[1] :, corner[0] :][:300, :400]
+    return counter.embed(cv2.resize(part, None, fx=8, fy=8), (box - [*corner, *corner]) * 8)
+
+
+@pytest.mark.parametrize("scale", [0.5, 1])
+def test_examples_from_a_phone_count_on_a_small_camera(counter, phone_washers, scale):
+    other = Belt(640, 400, frames=1, seed=5)[0]
+    result = counter.count(resized(other.image, scale), phone_washers)
+    assert_found(result.points / scale, other.washers, slack=2)
+
+
+def test_examples_from_a_small_camera_count_on_a_phone_photo(counter, washers):
+    other = Belt(400, 300, frames=1, seed=5)[0]
+    result = counter.count(cv2.resize(other.image, None, fx=9, fy=9), washers)
+    assert_found(result.points / 9, other.washers)
+
+
+def test_a_stream_finds_a_far_size_when_the_target_arrives(counter, belt, phone_washers):
+    frames = [np.full_like(belt[1].image, 60)] * 3 + [belt[1].image] * 7
+    *_, last = counter.stream(frames, phone_washers, fps=2)
+    assert_found(last.result.points, belt[1].washers)
+
+
+@pytest.mark.parametrize("scale", [1 / 4, 1, 8])
+def test_no_size_turns_an_absent_target_into_a_count(counter, belt, scale):
+    bar = cv2.ellipse(
+        np.full((99, 99, 3), 200, np.uint8), ((50, 50), (70, 20), 0), (40, 40, 190), -1
+    )
+    bars = counter.embed(resized(bar, scale), np.array([(15, 40, 85, 60)]) * scale)
+    assert counter.count(belt[1].image, bars).count == 0
+
+
+@pytest.mark.parametrize("scale", [1 / 2, 1, 6])
+def test_the_size_can_be_found_without_counting(model, washers, scale):
+    image = resized(Belt(400, 300, frames=1, seed=5)[0].image, scale)
+    backend, target = open_backend("onnxruntime", model), Embedder(model)(washers)
+    assert size_search.find_size(backend, image, target) == pytest.approx(44 * scale, rel=0.3)
+
+
+def test_a_large_frame_is_searched_in_windows(counter, washers, monkeypatch):
+    looks, look = [], rivals.look
+    monkeypatch.setattr(rivals, "look", lambda *a: looks.append(a[1:3]) or look(*a))
     large = Belt(6000, 4400, frames=1, seed=2)[0]
     result = counter.count(resized(large.image, 0.55), washers)
     assert result.count == pytest.approx(len(large.washers), rel=0.02)
-    assert heights.count(2420) == 2 < len(heights)
+    objects_across = [np.sqrt(part[..., 0].size) / queries[0].size for part, queries in looks]
+    assert max(objects_across[1:-1]) < 40
 
 
 def test_sharp_examples_find_blurred_objects(counter, belt, washers):
@@ -89,8 +136,8 @@ def test_a_model_that_cannot_measure_takes_the_examples_size(belt, washers, pass
     assert len(passes) == 1
 
 
-@given(st.floats(-1.3, 1.3))
-def test_the_search_ends_near_the_true_size(true):
+def searched(true):
+    """Where the search ends, and the sizes that it tried, in octaves."""
     looks = []
 
     def look(octaves):
@@ -101,8 +148,17 @@ def test_the_search_ends_near_the_true_size(true):
         peaks = Peaks(np.zeros((5, 2)), sides, np.full(5, 0.85 * np.exp(-0.7 * wrong**2)))
         return Sighting(size, peaks, None, None)
 
-    assert zoom.search(look(0), look, -2) == pytest.approx(true, abs=0.35)
-    assert len(looks) == len({*looks}) <= 6
+    return size_search.search(look(0), look, -5, 5, size_search.FAR_OCTAVES), looks
+
+
+@given(st.floats(-4.4, 4.4))
+def test_the_search_ends_near_the_true_size(true):
+    assert searched(true)[0] == pytest.approx(true, abs=0.35)
+
+
+@given(st.floats(-0.7, 0.7))
+def test_a_size_that_is_about_right_needs_few_looks(true):
+    assert len(searched(true)[1]) <= 5
 
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.floats(20, 900), st.floats(-50, 3050))
