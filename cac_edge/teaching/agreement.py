@@ -10,6 +10,7 @@ from cac_edge.peaks import Peaks
 from cac_edge.tracking.matching import near_pairs
 
 MATCH_REACH = 0.5  # Two points are on one object within this share of its longer side.
+COUNT_WEIGHT = 0.5  # Of the count's error, against that of each object.
 JITTER = 0.2  # About how far an object's score moves from frame to frame, as a logit.
 
 
@@ -53,7 +54,7 @@ class Agreement(NamedTuple):
         """
         passing = expit((logit(self.scores) - logit(thresholds)[:, None]) / JITTER)
         invented, missed = self._invented_and_missed(passing)
-        return np.asarray(invented + missed + abs(invented - missed))
+        return np.asarray(invented + missed + COUNT_WEIGHT * abs(invented - missed))
 
     def _invented_and_missed(self, passing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return passing @ (1 - self.beliefs), self.objects - passing @ self.beliefs

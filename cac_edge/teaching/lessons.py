@@ -19,7 +19,8 @@ from cac_edge.teaching.prototypes import Samples, proposals
 
 SHIFTS = np.linspace(-1, 1.4, 25)  # Of the model's threshold, as logits.
 SHIFT_COST = 3  # In errors, for a shift of 1. It keeps a few objects from moving the threshold far.
-LEAST_GAIN, LEAST_GAIN_SHARE = 1, 0.05  # That is worth a change: in errors, and of all of them.
+SLOTS_COST = 1  # In errors. New slots are sure to find the very objects that they were made of.
+LEAST_GAIN, LEAST_GAIN_SHARE = 0.5, 0.05  # That is worth a change: in errors, and of all of them.
 FEWEST_OBJECTS = 2  # That the teacher is sure of, before anything may make the model count more.
 MOST_OBJECTS, MOST_MISTAKES = 16, 8  # That are embedded of a window.
 KEPT_PIXELS, KEPT_WINDOWS = 600_000, 12  # Older verdicts are forgotten, as scenes change.
@@ -80,8 +81,10 @@ class Course:
             for verdict, _ in self._judged
         ]
         pooled = [Agreement.joined(list(each)) for each in zip(*agreements, strict=True)]
-        cost = self._costs(pooled[0], np.array([self._lesson.threshold]))[0]
-        costs = np.array([self._costs(each, thresholds) for each in pooled])
+        cost = self._costs(tried[0], pooled[0], np.array([self._lesson.threshold]))[0]
+        costs = np.array(
+            [self._costs(*pair, thresholds) for pair in zip(tried, pooled, strict=True)]
+        )
         # The tracker is following what is in the latest window, so that must not get worse.
         latest = np.array([[each.errors(t) for t in thresholds] for each in agreements[-1]])
         costs[latest > agreements[-1][0].errors(self._lesson.threshold)] = np.inf
@@ -91,9 +94,10 @@ class Course:
             if costs[row].min() < (1 - LEAST_GAIN_SHARE) * cost - LEAST_GAIN
         ]
 
-    def _costs(self, agreement: Agreement, thresholds: np.ndarray) -> np.ndarray:
+    def _costs(self, lesson: Lesson, agreement: Agreement, thresholds: np.ndarray) -> np.ndarray:
         shifts = logit(thresholds) - logit(self.untaught.threshold)
-        return np.asarray(agreement.costs(thresholds) + SHIFT_COST * shifts**2)
+        daring = SHIFT_COST * shifts**2 + SLOTS_COST * (lesson.slots is not self.untaught.slots)
+        return np.asarray(agreement.costs(thresholds) + daring)
 
     def _zooms(self, least: float) -> list[float]:
         """The zoom that the teacher's boxes call for, if they are far from the size."""

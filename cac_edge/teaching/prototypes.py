@@ -8,7 +8,7 @@ from cac_edge.runtime.slots import fill_slots
 
 GROUPS, GROUPED_VALUES = 8, 128  # A vector of `edge` starts with groups of unit length.
 HARD_SHARE = 1 / 3  # Of the objects, those that the small model scored lowest.
-REPULSION = 0.25
+REPULSION = 0.5  # The step away from the mistakes, as a share of the distance to them.
 
 
 class Samples(NamedTuple):
