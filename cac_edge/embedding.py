@@ -86,7 +86,10 @@ class Embedder:
         views = self.views(exemplars) + self.views(exemplars, negatives=True)
         vectors = np.array([self._vector(*view) for view in views])
         sides = np.array([box[2:] - box[:2] for _, box in views])
-        return Known(vectors, sides, np.arange(len(views)) < len(exemplars))
+        rows = exemplars.examples + exemplars.negatives
+        origins = np.array([-1 if each.place is None else each.origin for each in rows])
+        places = np.array([np.zeros(4) if each.place is None else each.place for each in rows])
+        return Known(vectors, sides, np.arange(len(views)) < len(exemplars), origins, places)
 
     def _vector(self, crop: np.ndarray, box: np.ndarray) -> np.ndarray:
         key = hashlib.sha256(crop.tobytes() + box.tobytes()).digest()

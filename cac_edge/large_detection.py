@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from cac_edge.boxes import centres
 from cac_edge.decoding import Decoder, Settings
 from cac_edge.detection import Foresight
 from cac_edge.embedding import Target
@@ -20,7 +21,7 @@ from cac_edge.scaling import resize
 from cac_edge.verifying import Known, verify
 from cac_edge.zoom import Moment
 
-LEAST_HEAT = 0.08  # Fainter peaks are so rarely objects that judging them is not worth the time.
+LEAST_HEAT = 0.12  # Fainter peaks are so rarely objects that judging them is not worth the time.
 SURE = 0.7  # An object with this score may serve as an example, and says what size is right.
 FOUND_EXAMPLES = 3
 SIZE_TOLERANCE = 1.35  # Sure objects within this factor of the size asked for confirm it.
@@ -78,27 +79,38 @@ class LargeDetector:
         return [each for each in sizes if min(least, size) <= each <= max(side / 3, size)]
 
     def look(self, frame: Pixels, target: Target, size: float) -> Sighting:
-        """Two passes of the head: the surest objects of the first are examples in the second."""
+        """With examples from elsewhere, the surest objects join them for a second pass."""
         assert target.known is not None
         scaled, factors = resize(frame, self._spec.object_size / size)
-        keys = self._key_maps.of(scaled)
-        peaks, maps = self._judge(keys, target.known)
-        sure = peaks.subset(distinct(peaks, self._spec.merge_distance)[:FOUND_EXAMPLES])
-        if len((sure := sure.subset(sure.scores > SURE)).scores):
+        keys, origin = self._key_maps.of(scaled), fingerprint(frame)
+        known = _read_in_place(target.known, keys, origin, factors)
+        peaks, maps = self._judge(keys, known, origin)
+        if origin not in target.sizes_at_home and _confidence(peaks) > SURE:
+            sure = peaks.subset(peaks.scores > SURE)
+            sure = sure.subset(distinct(sure, self._spec.merge_distance)[:FOUND_EXAMPLES])
             peaks, maps = self._judge(
-                keys, target.known.with_examples(keys.embed(sure), sure.sides)
+                keys, known.with_examples(keys.embed(sure), sure.sides), origin
             )
         points, sides, scores = peaks.subset(peaks.scores > self._decode.floor)
         return Sighting(size, Peaks(points / factors, sides / factors, scores), maps, factors)
 
-    def _judge(self, keys: KeyMap, known: Known) -> tuple[Peaks, np.ndarray]:
+    def _judge(self, keys: KeyMap, known: Known, origin: int) -> tuple[Peaks, np.ndarray]:
         maps = keys.maps(fill_slots(known.vectors[known.wanted], self._spec.slots))
         candidates = keys.peaks(maps, LEAST_HEAT)
         if not len(candidates.scores):
             return candidates, maps
-        return verify(
-            self._key_maps.head.verify, candidates, keys.describe(candidates), known
-        ), maps
+        vectors = keys.describe(candidates)
+        return verify(self._key_maps.head.verify, candidates, vectors, known, origin), maps
+
+
+def _read_in_place(known: Known, keys: KeyMap, origin: int, factors: np.ndarray) -> Known:
+    """Examples from this very frame are taken from its keys, which match better than a crop's."""
+    if not (here := known.origins == origin).any():
+        return known
+    boxes, vectors = known.places[here] * np.tile(factors, 2), known.vectors.copy()
+    points = centres(boxes).clip(0, [keys.width - 0.5, keys.height - 0.5])
+    vectors[here] = keys.embed(Peaks(points, boxes[:, 2:] - boxes[:, :2], np.ones(len(boxes))))
+    return known._replace(vectors=vectors)
 
 
 def _confidence(peaks: Peaks) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cac_edge.candidates import MOST_CANDIDATES, Fact
+from cac_edge.local_fit import fitted_logits
 from cac_edge.peaks import Peaks
 from cac_edge.runtime.onnx_cpu import Session
 from cac_edge.stages import stage
@@ -20,15 +21,25 @@ class Known(NamedTuple):
     vectors: np.ndarray
     sides: np.ndarray  # In pixels of the scaled frame.
     wanted: np.ndarray  # False for a negative.
+    origins: np.ndarray  # The fingerprint of each one's image, or -1.
+    places: np.ndarray  # Its box in that image.
 
     def with_examples(self, vectors: np.ndarray, sides: np.ndarray) -> "Known":
-        more = vectors, sides, np.ones(len(sides), bool)
+        more = (
+            vectors,
+            sides,
+            np.ones(len(sides), bool),
+            np.full(len(sides), -1),
+            np.zeros((len(sides), 4)),
+        )
         return Known(*map(np.concatenate, zip(self, more, strict=True)))
 
 
 @stage("network")
-def verify(verifier: Session, candidates: Peaks, vectors: np.ndarray, known: Known) -> Peaks:
-    """The candidates with the verifier's scores. `vectors` describe them."""
+def verify(
+    verifier: Session, candidates: Peaks, vectors: np.ndarray, known: Known, origin: int
+) -> Peaks:
+    """The candidates with their final scores. `vectors` describe them, in the image `origin`."""
     number, heat = len(vectors), candidates.scores.clip(1e-4, 1 - 1e-4)
     facts = np.zeros((number + len(known.wanted), len(Fact)), np.float32)
     facts[:, Fact.USED], facts[:number, Fact.PLACED] = 1, 1
@@ -44,7 +55,9 @@ def verify(verifier: Session, candidates: Peaks, vectors: np.ndarray, known: Kno
         rows = np.concatenate([group, np.setdiff1d(surest, group), number + np.concatenate(latest)])
         verdicts = verifier(vectors=vectors[None, rows], facts=facts[None, rows])
         logits[group] = verdicts[0, : len(group)]
-    return candidates._replace(scores=(1 + np.tanh(logits / 2)) / 2)
+    here = known.origins == origin
+    fitted = fitted_logits(logits, vectors[:number], vectors[number:], known.wanted, here)
+    return candidates._replace(scores=(1 + np.tanh(fitted / 2, dtype=np.float32)) / 2)
 
 
 def _neighbourhoods(points: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

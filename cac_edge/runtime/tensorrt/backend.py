@@ -27,7 +27,9 @@ def build_options(spec: Spec) -> builder.BuildOptions:
     # Tuned for 1080p with one target, of 48 pixels.
     slots = tuple(slots_shape(spec, n) for n in (1, 1, spec.targets)) if spec.targets > 1 else ()
     height, width = (side + -side % spec.side_multiple for side in (544, 960))
-    return builder.BuildOptions((min_side(spec),) * 2, (height, width), (MAX_SIDE,) * 2, slots)
+    options = builder.BuildOptions((min_side(spec),) * 2, (height, width), (MAX_SIDE,) * 2, slots)
+    # A transformer's largest frame never fits the first workspace.
+    return replace(options, workspaces_mib=options.workspaces_mib[bool(spec.key_channels) :])
 
 
 @dataclass(eq=False)
