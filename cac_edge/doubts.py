@@ -8,9 +8,9 @@ import numpy as np
 from cac_edge.embedding import Target
 
 NEAR = 1 / 3  # A score is near the threshold within this share of its distance to 0 or 1.
-REJECTED_RATIO = 1.0  # More near misses than this for each counted object are many,
-UNSURE_SHARE = 0.5  # and so is a greater share of the counted objects that passed narrowly,
-FEWEST = 3  # if there are at least so many. Beside a count of zero, one near miss is enough.
+NEAR_RATIO = 0.42  # More such scores than this for each counted object are many,
+FEWEST = 3  # if there are at least so many.
+TRACE = 0.3  # Beside a count of zero, one score above this share of the threshold is a doubt.
 MOST_SIZE_RATIO = 4  # Between the examples of one image.
 
 
@@ -25,17 +25,18 @@ def doubts(target: Target, scores: np.ndarray, threshold: float) -> list[str]:
     passed = scores > threshold
     counted, unsure, rejected = map(np.count_nonzero, (passed, near & passed, near & ~passed))
     warnings = []
-    if rejected and not counted:
+    many = unsure + rejected >= FEWEST and unsure + rejected > NEAR_RATIO * counted
+    if not counted and (scores > TRACE * threshold).any():
         warnings.append(
             f"No {name} was counted, but something here looks like the examples. If it should "
             "count, add an example from this image, or lower the threshold."
         )
-    elif rejected >= FEWEST and rejected > REJECTED_RATIO * counted:
+    elif many and rejected > unsure:
         warnings.append(
             f"Many look-alikes of {name} were found but not counted, so the count may be too low. "
             "Add a missed object as an example, or lower the threshold."
         )
-    elif unsure >= FEWEST and unsure > UNSURE_SHARE * counted:
+    elif many:
         warnings.append(
             f"Many scores of {name} are near the threshold, so the count may be far off. "
             "Check the points, and correct a few wrong ones or add examples from this image."

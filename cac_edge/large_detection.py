@@ -22,11 +22,13 @@ from cac_edge.verifying import Known, verify
 from cac_edge.zoom import Moment
 
 LEAST_HEAT = 0.12  # Fainter peaks are so rarely objects that judging them is not worth the time.
-SURE = 0.7  # An object with this score may serve as an example, and says what size is right.
+SURE = 0.8  # An object with this score may serve as an example, and says what size is right.
 FOUND_EXAMPLES = 3
 SIZE_TOLERANCE = 1.35  # Sure objects within this factor of the size asked for confirm it.
 SIZE_STEP = 3  # One pass finds objects within about the square root of this of its size.
 MOST_SEARCH_PIXELS = 2_000_000  # Of a scaled frame that is tried on a guess.
+MOST_ENLARGEMENT = 1.3  # A small photo with its own examples is seen larger, which is more exact,
+ENLARGED_PIXELS = 500_000  # while its scaled frame stays within this.
 LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
 
 
@@ -48,12 +50,17 @@ class LargeDetector:
         origin, sightings = fingerprint(frame), []
         for index, target in enumerate(self._targets):
             if origin in target.sizes_at_home:
-                sighting = self.look(frame, target, target.sizes_at_home[origin])
+                sighting = self._look_at_home(frame, target, target.sizes_at_home[origin])
             else:
                 sighting = self._search(frame, target, self._sizes[index] * moment.resolution)
             self._sizes[index] = sighting.size / moment.resolution
             sightings.append(sighting)
         return self._decode(frame, sightings)
+
+    def _look_at_home(self, frame: Pixels, target: Target, size: float) -> Sighting:
+        pixels = frame.shape[0] * frame.shape[1] * (self._spec.object_size / size) ** 2
+        enlargement = min(max(math.sqrt(ENLARGED_PIXELS / pixels), 1), MOST_ENLARGEMENT)
+        return self.look(frame, target, size / enlargement)._replace(size=size)
 
     def _search(self, frame: Pixels, target: Target, size: float) -> Sighting:
         """The sighting at the size that the objects have here, starting from a guess."""
@@ -91,7 +98,7 @@ class LargeDetector:
             peaks, maps = self._judge(
                 keys, known.with_examples(keys.embed(sure), sure.sides), origin
             )
-        points, sides, scores = peaks.subset(peaks.scores > self._decode.floor)
+        points, sides, scores = peaks
         return Sighting(size, Peaks(points / factors, sides / factors, scores), maps, factors)
 
     def _judge(self, keys: KeyMap, known: Known, origin: int) -> tuple[Peaks, np.ndarray]:
@@ -107,10 +114,12 @@ def _read_in_place(known: Known, keys: KeyMap, origin: int, factors: np.ndarray)
     """Examples from this very frame are taken from its keys, which match better than a crop's."""
     if not (here := known.origins == origin).any():
         return known
-    boxes, vectors = known.places[here] * np.tile(factors, 2), known.vectors.copy()
+    boxes = known.places[here] * np.tile(factors, 2)
+    vectors, sides = known.vectors.copy(), known.sides.copy()
+    sides[here] = boxes[:, 2:] - boxes[:, :2]
     points = centres(boxes).clip(0, [keys.width - 0.5, keys.height - 0.5])
-    vectors[here] = keys.embed(Peaks(points, boxes[:, 2:] - boxes[:, :2], np.ones(len(boxes))))
-    return known._replace(vectors=vectors)
+    vectors[here] = keys.embed(Peaks(points, sides[here], np.ones(len(boxes))))
+    return known._replace(vectors=vectors, sides=sides)
 
 
 def _confidence(peaks: Peaks) -> float:

@@ -14,7 +14,7 @@ TARGET = Target("nuts", 24, np.zeros(0), {}, size_ratio=1)
 @pytest.mark.parametrize(
     ("scores", "words"),
     [
-        ([0.45], "No 'nuts' was counted"),
+        ([0.2], "No 'nuts' was counted"),
         ([0.9, 0.45, 0.4, 0.4], "found but not counted"),
         ([0.9, 0.55, 0.55, 0.6], "near the threshold"),
     ],

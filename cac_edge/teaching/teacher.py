@@ -73,6 +73,7 @@ class Teacher:
         found = LargeDetector(key_maps, [target], Settings()).look(window, target, size).peaks
         found = found.subset(distinct(found, spec.merge_distance))
         least = lowest_score(spec.threshold)
+        found = found.subset(found.scores > least)
         beliefs = np.interp(found.scores, [least, 2 * spec.threshold - least], [0, 1])
         return found._replace(scores=beliefs)
 

@@ -33,8 +33,9 @@ def options(model):
     return replace(build_options(model.spec), this_gpu_only=False)
 
 
-def test_tensorrt_rtx_builds_it(rtx, shipped):
+def test_tensorrt_rtx_builds_it_at_the_first_try(rtx, shipped, caplog):
     assert len(build_plan(rtx, shipped.graph("count_fp16"), options(shipped))) > 100_000
+    assert "failed" not in caplog.text
 
 
 @pytest.mark.parametrize("graph", [b"hello", b"\xff" * 99])
