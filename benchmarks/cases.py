@@ -11,8 +11,6 @@ from result_files import ResultFile
 
 from cac_edge import Counter, Line
 
-Case = Callable[[Counter, Path], dict]
-
 
 def photos(right: dict, boxes: list, slack: Callable, counter: Counter, folder: Path) -> dict:
     """The examples are on the first photo. `slack` gives the allowed error for a right count."""
@@ -33,7 +31,7 @@ def crossings(
     return {"right": right, "counted": counted, "passed": counted == right}
 
 
-CASES: dict[str, Case] = {
+CASES: dict[str, partial[dict]] = {
     "fish-fry": partial(
         photos,
         {"100.jpg": 100, "200.jpg": 200, "300.jpg": 300, "400.jpg": 400, "empty.jpg": 0},
@@ -61,17 +59,21 @@ CASES: dict[str, Case] = {
 
 def main(
     cases: Annotated[Path, typer.Argument(help="Holds a folder for each case.")],
-    model: str = "edge",
+    model: Annotated[str | None, typer.Option(help="In place of each case's default.")] = None,
     backend: str = "auto",
     only: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(CASES)}.")] = None,
-    out: Annotated[Path | None, typer.Option(help="In place of the file in results/.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A file in place of results/cases.json; the model's name is added."),
+    ] = None,
 ) -> None:
-    with Counter(model, backend) as counter:
-        file = ResultFile("cases", model, counter, out)
-        for name in only or CASES:
+    for name in only or CASES:
+        chosen = model or ("edge-large" if CASES[name].func is photos else "edge")
+        with Counter(chosen, backend) as counter:
             figures = CASES[name](counter, cases / name)
             print(f"{name:20}", *(f"{key} {value}" for key, value in figures.items()), flush=True)
-            file.add("cases", name, figures)
+            path = out and out.with_stem(f"{out.stem}-{Path(chosen).stem}")
+            ResultFile("cases", chosen, counter, path).add("cases", name, figures)
 
 
 if __name__ == "__main__":

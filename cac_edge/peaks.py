@@ -11,6 +11,8 @@ from cac_edge.pixels import Pixels
 from cac_edge.runtime.backend import Cells, Channel
 
 ALIKE_OCTAVES = 1  # Two targets' boxes that differ more in size are one thing lying on another.
+LONG_ASPECTS = (3, 4.5)  # Between these, the merge distance along a box's length grows
+LONG_MERGE_DISTANCE = 0.75  # to this share of the length.
 
 
 class Peaks(NamedTuple):
@@ -56,15 +58,41 @@ def distinct(peaks: Peaks, merge_distance: float, labels: np.ndarray | None = No
     if len(order) < 2:
         return order
     points, sides = peaks.points[order], peaks.sides[order]
-    reach = merge_distance * sides.max(axis=1)
+    # Two long objects in line cannot overlap much, but one often has a peak towards each end.
+    along = np.interp(sides / sides[:, ::-1], LONG_ASPECTS, (merge_distance, LONG_MERGE_DISTANCE))
+    reach = along * sides
     # The nearest few are enough, and keep the work linear however large one box is.
     _, near = KDTree(points).query(points, min(len(points), 6), distance_upper_bound=reach.max())
     weaker, place = np.nonzero(near < np.arange(len(points))[:, None])
     surer = near[weaker, place]
-    apart = (points[weaker] - points[surer]) / np.sqrt(sides[weaker] * sides[surer])
-    same = np.hypot(*apart.T) < merge_distance
+    apart = (points[weaker] - points[surer]) / np.sqrt(reach[weaker] * reach[surer])
+    same = np.hypot(*apart.T) < 1
     if labels is not None:
         octaves = np.log2(peaks.sizes[order])
         alike = abs(octaves[weaker] - octaves[surer]) < ALIKE_OCTAVES
         same &= alike | (labels[order[weaker]] == labels[order[surer]])
     return np.delete(order, weaker[same])
+
+
+def contest(ours: Peaks, theirs: Peaks, margin: float) -> tuple[Peaks, Peaks]:
+    """What is left of two passes' peaks when no object may lie within a larger one.
+
+    Such a pair is an object and its part, a group and its member, or one object twice. One of
+    `theirs` stays if it scores `margin` more than all of `ours` that it pairs with.
+    """
+    if not (len(ours.scores) and len(theirs.scores)):
+        return ours, theirs
+    reach = max(ours.sides.max(), theirs.sides.max()) / 2
+    pairs = KDTree(ours.points).sparse_distance_matrix(
+        KDTree(theirs.points), reach, output_type="ndarray"
+    )
+    our, their = pairs["i"], pairs["j"]
+    sides = np.maximum(ours.sides[our], theirs.sides[their])
+    within = np.hypot(*((ours.points[our] - theirs.points[their]) / sides).T) < 0.5
+    our, their = our[within], their[within]
+    won, kept = np.ones(len(theirs.scores), bool), np.ones(len(ours.scores), bool)
+    won[their[theirs.scores[their] < ours.scores[our] + margin]] = False
+    kept[our[won[their]]] = False
+    won[:] = True  # A peak that lost only to a loser stays.
+    won[their[kept[our]]] = False
+    return ours.subset(kept), theirs.subset(won)

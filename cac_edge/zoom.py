@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cac_edge.looking import Sighting
-from cac_edge.size_search import FAINT, FAR_OCTAVES, TOLERANCE, size_error
+from cac_edge.size_search import CLEAR, FAINT, FAR_OCTAVES, TOLERANCE, clarity, size_error
 
 # Sizes are in octaves from the examples'. Whole steps keep a stream's frames to a few shapes.
 STEP = 0.25
@@ -36,16 +36,16 @@ class Zoom:
     """One target's size over the frames of one scene."""
 
     def __init__(self, size: float) -> None:
-        self._examples_size = size
+        self.drawn = size  # The examples' size.
         self._level = 0.0
-        self._sized = False  # Whether the target has surely been seen in this scene.
-        self._searches = 0
+        self.sure = False  # Whether the target has surely been seen in this scene.
+        self._searches, self._record = 0, 0.0  # The best clarity so far.
         self._search_at = self._seen_at = -math.inf
         self._usual_error = self._error = self._magnification = 0.0
 
     @property
     def size(self) -> float:
-        return float(self._examples_size * 2**self._level)
+        return float(self.drawn * 2**self._level)
 
     def wants_search(self, time: float) -> bool:
         return time >= self._search_at
@@ -53,18 +53,26 @@ class Zoom:
     @property
     def far_octaves(self) -> Sequence[float]:
         """The far sizes for the next search. After the first they take turns, to save time."""
-        if self._sized:
+        if self.sure:
             return ()
         return [FAR_OCTAVES[self._searches % len(FAR_OCTAVES)]] if self._searches else FAR_OCTAVES
 
-    def searched(self, size: float, time: float) -> None:
-        self._level = round(math.log2(size / self._examples_size) / STEP) * STEP
+    def searched(self, best: Sighting, moment: Moment) -> bool:
+        """Take a search's size, unless the scene has shown the target better. Says if it did."""
+        if taken := clarity(best) >= min(self._record, CLEAR):
+            self._level = round(math.log2(best.size / moment.resolution / self.drawn), 6)
         self._searches += 1
-        self._search_at, self._seen_at = time + RETRY_SECONDS, -math.inf
+        self._search_at, self._seen_at = moment.time + RETRY_SECONDS, -math.inf
+        return taken
 
     def hold(self, size: float, time: float) -> None:
         """The examples are in this very frame, at this size."""
-        self._examples_size, self._level, self._sized = size, 0, True
+        self.drawn = size
+        self.settle(size, time)
+
+    def settle(self, size: float, time: float) -> None:
+        """Objects are known to have this size."""
+        self._level, self.sure = math.log2(size / self.drawn), True
         self._search_at, self._seen_at = time + LOST_SECONDS, -math.inf
 
     def follow(self, sighting: Sighting, moment: Moment) -> None:
@@ -73,6 +81,7 @@ class Zoom:
         Boxes alone would follow a patch of small ones, and the ground alone a tilted camera.
         """
         time, _, magnification = moment
+        self._record = max(self._record, clarity(sighting))
         if confidence(sighting) < PRESENT:
             return
         error, elapsed = size_error(sighting), time - self._seen_at
@@ -86,5 +95,5 @@ class Zoom:
             self._level, self._error = self._level + step, self._usual_error
             self._magnification = magnification - np.clip(grown - step, -2 * STEP, 2 * STEP)
         self._seen_at = time
-        if confidence(sighting) >= SURE or self._sized:
-            self._sized, self._search_at = True, time + LOST_SECONDS
+        if confidence(sighting) >= SURE or self.sure:
+            self.sure, self._search_at = True, time + LOST_SECONDS

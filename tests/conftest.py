@@ -108,6 +108,12 @@ def run(monkeypatch, capsys, tmp_path):
 
 
 @pytest.fixture
+def one_size(monkeypatch):
+    """Turns off the small passes that look for objects of other sizes."""
+    monkeypatch.setattr("cac_edge.mixed_sizes.MixedSizes._ladder", lambda *_: {})
+
+
+@pytest.fixture
 def passes(monkeypatch):
     """The frame's shape and the number of slots, for each run of a network."""
     seen, run = [], Backend.run

@@ -180,6 +180,7 @@ def test_a_removed_object_is_a_negative_in_a_stream_and_in_the_integral(counter)
     assert counter.count(image, fixed, method="integral").count == pytest.approx(12, abs=5)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_negatives_share_the_examples_pass(counter, belt, passes):
     image, _, blocks = belt[0]
     counter.count(image, counter.embed(image, belt.examples(), negatives=belt.examples(blocks)))

@@ -50,6 +50,7 @@ def test_each_target_is_counted_apart(counter, belt, washers, blocks):
     assert_found(result.points[result.labels == 1], belt[0].blocks)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_targets_of_similar_size_share_a_pass(counter, belt, washers, blocks, passes):
     large = counter.embed(belt[0].image, [(200, 100, 330, 230)], "large")
     twins = [counter.embed(belt[0].image, belt.examples(), f"twin {n}") for n in range(3)]
@@ -63,6 +64,19 @@ def test_an_unlike_target_changes_nothing_for_another(counter, belt, washers, ma
     blocks = counter.embed(belt[0].image, boxes, "blocks")
     alone, both = (counter.count(belt[2].image, each) for each in (washers, [washers, blocks]))
     np.testing.assert_allclose(both.boxes[both.labels == 0], alone.boxes, atol=1e-3)
+
+
+def test_rods_longer_than_the_examples_get_one_point_each(counter):
+    image = np.full((420, 640, 3), 60, np.uint8)
+    rods = [(x, 100, 56) for x in (100, 300, 500)] + [(x, 300, 76) for x in range(70, 600, 103)]
+    boxes = [(x - 7, y - half, x + 7, y + half) for x, y, half in rods]
+    for left, top, right, bottom in boxes:
+        image[top:bottom, left:right], image[top:bottom, left + 6 : right - 6] = 175, 235
+    points = counter.count(image, boxes=boxes[:3]).points
+    assert (
+        np.bincount(np.linalg.norm(points[:, None] - np.array(rods)[:, :2], axis=2).argmin(1)).max()
+        == 1
+    )
 
 
 def test_an_absent_target_counts_zero_beside_a_present_one(counter, belt, washers):

@@ -33,6 +33,7 @@ def test_what_was_discovered_can_be_kept(counter, belt):
     assert_found(counter.count(belt[4].image, found).points, belt[4].washers)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_a_stream_discovers_once_when_there_is_something(counter, belt, passes, monkeypatch):
     tries, discover = [], counter_module.discover
     monkeypatch.setattr(counter_module, "discover", lambda *a: tries.append(1) or discover(*a))

@@ -12,6 +12,7 @@ from cac_edge.embedding import Embedder
 from cac_edge.looking import Sighting, window
 from cac_edge.peaks import Peaks
 from cac_edge.runtime.selection import open_backend
+from cac_edge.zoom import Moment, Zoom
 from tests.material import assert_found, resized
 
 
@@ -68,6 +69,7 @@ def test_the_size_can_be_found_without_counting(model, washers, scale):
     assert size_search.find_size(backend, image, target) == pytest.approx(44 * scale, rel=0.3)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_a_large_frame_is_searched_in_windows(counter, washers, monkeypatch):
     looks, look = [], rivals.look
     monkeypatch.setattr(rivals, "look", lambda *a: looks.append(a[1:3]) or look(*a))
@@ -82,11 +84,13 @@ def test_sharp_examples_find_blurred_objects(counter, belt, washers):
     assert_found(counter.count(cv2.blur(belt[1].image, (17, 1)), washers).points, belt[1].washers)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_the_right_size_costs_one_pass(counter, belt, washers, passes):
     counter.count(belt[3].image, washers)
     assert len(passes) == 1
 
 
+@pytest.mark.usefixtures("one_size")
 def test_a_stream_searches_once_and_holds(counter, washers, passes):
     frames = [resized(frame.image, 2) for frame in Belt(640, 400, frames=30, seed=5)]
     ticks = counter.stream(frames, washers)
@@ -122,6 +126,19 @@ def test_a_target_that_arrives_late_is_searched_for(counter, washers):
     ticks = list(counter.stream(frames, washers, fps=10))
     assert ticks[11].count == 0
     assert_found(ticks[-1].result.points * 2, other.washers, slack=2)
+
+
+def test_a_stream_keeps_a_size_at_which_the_target_has_shown_better():
+    def sighting(size, score):
+        peaks = Peaks(np.zeros((1, 2)), np.full((1, 2), size), np.array([score]))
+        return Sighting(size, peaks, None, None)
+
+    held = Zoom(90)
+    held.follow(sighting(90, 0.65), Moment(0))
+    held.searched(sighting(45, 0.55), Moment(1))
+    assert held.size == 90
+    held.searched(sighting(45, 0.9), Moment(2))
+    assert held.size == 45
 
 
 def test_examples_from_two_heights_join(counter, belt):
