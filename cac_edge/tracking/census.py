@@ -98,6 +98,7 @@ class Census:
 
     def _clearly(self, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """1 for an object wholly in view, a little for one cut by the edge, and 0 outside."""
+        sides = np.minimum(sides, self.size / 2)  # Or one as long as the frame is never clear.
         room = np.minimum(*(np.minimum(points, self.size - points) / sides).T)
         return np.where(room > 0.55, 1, tracks.EDGE_WEIGHT * (room > 0))
 

@@ -46,6 +46,16 @@ def test_a_line_at_the_frames_edge_counts(x):
     assert follow(walk((-20, 80), (280, 80)), [edge], score=0.6)[-1].lines["edge"] == (1, 0)
 
 
+def test_an_object_as_long_as_the_frame_shows_as_soon_as_a_short_one():
+    def first_shown(length):
+        results = [found(points, 0.6) for points in walk((30, 80), (200, 80))]
+        for result in results:
+            result.boxes[:, 1::2] = 80 - length / 2, 80 + length / 2
+        return next(t.index for t in play(Tally(), [(BLANK, r) for r in results], 25) if t.count)
+
+    assert first_shown(156) == first_shown(30)
+
+
 def test_objects_that_cross_together_each_count():
     row = walk((-10, 10), (260, 10)) + np.arange(8)[:, None] * [0, 19]
     ticks = follow(row, score=0.6)
