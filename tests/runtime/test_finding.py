@@ -103,6 +103,7 @@ def test_only_peaks_come_back_unless_a_map_is_wanted(gpu, trt, counter, belt, wa
     np.testing.assert_allclose(*heat, atol=1e-4)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_cameras_that_wait_go_as_one_batch(gpu, trt, belt, washers, blocks):
     jobs = [(belt[0].image, washers), (belt[0].image, blocks), (belt[0].image[:], washers)]
     expected = [gpu.count(*job).points for job in jobs]
@@ -129,6 +130,7 @@ def test_a_frame_that_fails_spares_the_rest_of_its_batch(gpu, trt, belt, washers
     assert (good.result().count, type(bad.exception())) == (expected, BackendError)
 
 
+@pytest.mark.usefixtures("one_size")
 def test_stages_are_timed_by_events(gpu, trt, belt, washers):
     with stages.recording() as spent:
         gpu.count(belt[0].image, washers)

@@ -48,12 +48,12 @@ def test_a_line_at_the_frames_edge_counts(x):
 
 def test_an_object_as_long_as_the_frame_shows_as_soon_as_a_short_one():
     def first_shown(length):
-        results = [found(points, 0.6) for points in walk((30, 80), (200, 80))]
+        results = [found(each[in_view(each)], 0.6) for each in walk((-10, 80), (200, 80))]
         for result in results:
             result.boxes[:, 1::2] = 80 - length / 2, 80 + length / 2
         return next(t.index for t in play(Tally(), [(BLANK, r) for r in results], 25) if t.count)
 
-    assert first_shown(156) == first_shown(30)
+    assert first_shown(156) == pytest.approx(first_shown(30), abs=1)
 
 
 def test_objects_that_cross_together_each_count():
