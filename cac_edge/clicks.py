@@ -13,9 +13,7 @@ from cac_edge.runtime.backend import Backend, slots_shape
 STEP = 0.5  # Octaves between the sizes that are tried.
 LEAST_SIZE = 7  # Pixels.
 FEWEST_ACROSS = 2.5  # How many of the largest objects would span the image.
-# Each size is tried on a window that is this many objects across. Scaled, that is under the 128
-# pixels to whose multiples the large model pads a frame.
-WINDOW_SIZES = 4.7
+WINDOW_SIZES = 4.7  # Each size is tried on a window that is this many objects across.
 FAINT = 0.02  # A score. The click says that something is there, so a faint proposal will do.
 SIZE_STRICTNESS, CENTRE_STRICTNESS = 2, 10
 AGREEING_IOU = 0.5

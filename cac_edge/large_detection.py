@@ -22,7 +22,7 @@ from cac_edge.verifying import Known, verify
 from cac_edge.zoom import Moment
 
 LEAST_HEAT = 0.12  # Fainter peaks are so rarely objects that judging them is not worth the time.
-SURE = 0.8  # An object with this score may serve as an example, and says what size is right.
+SURE = 0.75  # An object with this score may serve as an example, and says what size is right.
 FOUND_EXAMPLES = 3
 SIZE_TOLERANCE = 1.35  # Sure objects within this factor of the size asked for confirm it.
 SIZE_STEP = 3  # One pass finds objects within about the square root of this of its size.

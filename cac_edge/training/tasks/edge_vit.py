@@ -38,6 +38,7 @@ class EdgeVitTask(Task[EdgeVitRecipe, EdgeVit, Batch]):
             spare_turns=[],
             vector_size=VECTOR_SIZE,
             targets=1,
+            proposes=False,  # It can, but `edge` finds examples as well in a sixtieth of the time.
             key_channels=KEY_CHANNELS,
         )
 
