@@ -22,11 +22,14 @@ from cac_edge.verifying import Known, verify
 from cac_edge.zoom import Moment
 
 LEAST_HEAT = 0.12  # Fainter peaks are so rarely objects that judging them is not worth the time.
-SURE = 0.75  # An object with this score may serve as an example, and says what size is right.
+SURE = 0.85  # An object with this score may serve as an example, and says what size is right.
 FOUND_EXAMPLES = 3
+PLAIN, FEWEST_PLAIN = 0.92, 2  # Another size needs so many objects with this score.
+FEWEST_ACROSS = 3  # How many of the largest objects that are searched for would span the frame.
 SIZE_TOLERANCE = 1.35  # Sure objects within this factor of the size asked for confirm it.
 SIZE_STEP = 3  # One pass finds objects within about the square root of this of its size.
-MOST_SEARCH_PIXELS = 2_000_000  # Of a scaled frame that is tried on a guess.
+MOST_SEARCH_PIXELS = 1_000_000  # Of a scaled frame that is tried on a guess.
+FIRST_LOOK_FACTOR = 0.7  # The first look may have twice those pixels.
 MOST_ENLARGEMENT = 1.3  # A small photo with its own examples is seen larger, which is more exact,
 ENLARGED_PIXELS = 500_000  # while its scaled frame stays within this.
 LEAST_SIZE = 5  # Pixels. Nothing smaller is searched for.
@@ -64,35 +67,37 @@ class LargeDetector:
 
     def _search(self, frame: Pixels, target: Target, size: float) -> Sighting:
         """The sighting at the size that the objects have here, starting from a guess."""
-        best = self.look(frame, target, size)
-        for other in self._other_sizes(frame, size):
-            if _confidence(best.peaks) >= SURE:
-                break
-            trial = self.look(frame, target, other)
-            best = trial if _confidence(trial.peaks) >= SURE else best
-        sure = best.peaks.subset(best.peaks.scores > self._spec.threshold)
-        if _confidence(best.peaks) < SURE:
-            return best
-        found = float(np.sqrt(np.median(sure.sides.prod(axis=1))))
-        if max(found / best.size, best.size / found) < SIZE_TOLERANCE:
-            return best
-        return self.look(frame, target, max(found, LEAST_SIZE))
-
-    def _other_sizes(self, frame: Pixels, size: float) -> list[float]:
-        """Larger ones first, since they cost far less to look for."""
         side = math.sqrt(frame.shape[0] * frame.shape[1])
-        least = max(self._spec.object_size * side / math.sqrt(MOST_SEARCH_PIXELS), LEAST_SIZE)
-        sizes = [size * SIZE_STEP**steps for steps in (1, 2, -1, -2)]
-        return [each for each in sizes if min(least, size) <= each <= max(side / 3, size)]
+        affordable = self._spec.object_size * side / math.sqrt(MOST_SEARCH_PIXELS)
+        least, most = min(max(affordable, LEAST_SIZE), size), side / FEWEST_ACROSS
+        # Tiny examples from elsewhere are no reason to enlarge a large photo many times over.
+        size = max(size, min(FIRST_LOOK_FACTOR * affordable, self._spec.object_size))
+        best = self.look(frame, target, size)
+        if not (best.peaks.scores > SURE).any():
+            others = (size * SIZE_STEP**steps for steps in (1, 2, -1, -2))  # The cheapest first.
+            trials = (
+                self.look(frame, target, each, again=False)
+                for each in others
+                if least <= each <= most
+            )
+            best = next((trial for trial in trials if _is_plain(trial.peaks)), best)
+        if not _is_plain(best.peaks):
+            return best
+        found = max(float(np.median(best.peaks.sizes[best.peaks.scores > SURE])), least)
+        return (
+            best
+            if 1 / SIZE_TOLERANCE < found / size < SIZE_TOLERANCE
+            else self.look(frame, target, found)
+        )
 
-    def look(self, frame: Pixels, target: Target, size: float) -> Sighting:
-        """With examples from elsewhere, the surest objects join them for a second pass."""
+    def look(self, frame: Pixels, target: Target, size: float, again: bool = True) -> Sighting:
+        """With `again`, the surest objects join examples from elsewhere for a second pass."""
         assert target.known is not None
         scaled, factors = resize(frame, self._spec.object_size / size)
         keys, origin = self._key_maps.of(scaled), fingerprint(frame)
         known = _read_in_place(target.known, keys, origin, factors)
         peaks, maps = self._judge(keys, known, origin)
-        if origin not in target.sizes_at_home and _confidence(peaks) > SURE:
+        if again and origin not in target.sizes_at_home and (peaks.scores > SURE).any():
             sure = peaks.subset(peaks.scores > SURE)
             sure = sure.subset(distinct(sure, self._spec.merge_distance)[:FOUND_EXAMPLES])
             peaks, maps = self._judge(
@@ -122,5 +127,6 @@ def _read_in_place(known: Known, keys: KeyMap, origin: int, factors: np.ndarray)
     return known._replace(vectors=vectors, sides=sides)
 
 
-def _confidence(peaks: Peaks) -> float:
-    return float(peaks.scores.max(initial=0))
+def _is_plain(peaks: Peaks) -> bool:
+    """Whether the target is beyond doubt: each size that is tried is another chance of a mistake."""
+    return bool(np.count_nonzero(peaks.scores > PLAIN) >= FEWEST_PLAIN)
