@@ -309,3 +309,14 @@ def test_the_server_teaches(teacher, clip, washers, tmp_path, teach):
     with closing(Station(tmp_path / "a.yaml", backend="onnxruntime", teach=teach)) as station:
         wait_until(lambda: station.watches["belt"].standing.finished)
     assert bool(teacher.windows) == teach
+
+
+def test_the_large_model_teaches(belt, frames, washers, caplog, monkeypatch):
+    verdicts, judge = [], Teacher.judge
+    monkeypatch.setattr(Teacher, "judge", lambda *a: verdicts.append(judge(*a)) or verdicts[-1])
+    with Counter() as counter:
+        first, second = (last(counter.stream(frames, washers)) for _ in range(2))
+    assert "without teaching" not in caplog.text
+    assert verdicts[0].scores.sum() == pytest.approx(len(belt[0].washers), abs=2)
+    assert first.count == pytest.approx(len(belt[5].washers), abs=1)
+    np.testing.assert_array_equal(first.scores, second.scores)
