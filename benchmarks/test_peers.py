@@ -34,16 +34,15 @@ def test_count_against_yolo(side_by_side, figure, yolo, backend, case):
     figure(theirs / ours, f"{ours:.1f} against {theirs:.1f} ms", 2 if case == "72px" else None)
 
 
-@pytest.mark.parametrize(("name", "most"), [("edge", 0.6), ("edge-large", 3)])
-def test_fp32_network_over_yolos(side_by_side, figure, yolo_graph, name, most):
-    model = Model.load(name)
+def test_fp32_network_over_yolos(side_by_side, figure, yolo_graph):
+    model = Model.load("edge")
     frame, slots = probe(model, *peers.YOLO_SIDES)
     pixels = np.ascontiguousarray(frame.transpose(2, 0, 1)[None] / 255, np.float32)
     ours, theirs = side_by_side(
         partial(Session(model.graph("count")), frame=frame, slots=slots),
         partial(Session(yolo_graph.read_bytes()), images=pixels),
     )
-    figure(ours / theirs, f"{ours:.1f} against {theirs:.1f} ms", most=most)
+    figure(ours / theirs, f"{ours:.1f} against {theirs:.1f} ms", most=0.6)
 
 
 def test_count_against_published_gmn(side_by_side, figure, backend):

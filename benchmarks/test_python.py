@@ -84,8 +84,9 @@ def test_tracking_50_frames(benchmark, objects):
     assert benchmark(track).total >= 0.8 * objects
 
 
-@pytest.mark.parametrize("name", ["edge", "edge-large", "gmn", "gcnet"])
+@pytest.mark.parametrize("name", ["edge", "gmn", "gcnet"])
 def test_model_at_1080p(benchmark, name):
+    """`edge-large` remembers a photo, so accuracy.py times it, on new ones."""
     given, counter = scene(SIZES["1080p"]), Counter(name)
     benchmark.extra_info["backend"] = counter.description
     assert benchmark(

@@ -128,5 +128,5 @@ def _read_in_place(known: Known, keys: KeyMap, origin: int, factors: np.ndarray)
 
 
 def _is_plain(peaks: Peaks) -> bool:
-    """Whether the target is beyond doubt: each size that is tried is another chance of a mistake."""
+    """Whether the target is beyond doubt. Each size that is tried is another chance to err."""
     return bool(np.count_nonzero(peaks.scores > PLAIN) >= FEWEST_PLAIN)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 PIXEL_MEAN, PIXEL_SPREAD = 115, 57.5
+DEAD_VARIANCE, DEAD_GAIN = 1e-5, 1000
 
 
 class Network(nn.Module, ABC):
@@ -82,6 +83,10 @@ class Conv(nn.Module):
             assert self.adapter.bias is not None
             self.conv.weight += functional.pad(self.adapter.weight, self.conv.padding * 2)  # type: ignore[arg-type]
             bias = bias + gain * self.adapter.bias
+        # A channel that never varied in training is a constant, and its gain may overflow FP16.
+        assert self.norm.running_var is not None
+        dead = (self.norm.running_var < DEAD_VARIANCE) & (gain.abs() > DEAD_GAIN)
+        gain, bias = gain * ~dead, torch.where(dead, self.norm.bias, bias)
         self._scale_outputs(gain)
         self.conv.bias = nn.Parameter(bias)
         self.norm = self.adapter = None

@@ -70,3 +70,12 @@ def test_folding_changes_no_output(vit):
     before = vit(pixels(128, 128))
     fold_norms(vit)
     torch.testing.assert_close(vit(pixels(128, 128)), before, atol=1e-4, rtol=0)
+
+
+def test_a_channel_that_never_varied_folds_to_a_constant_that_fp16_holds():
+    from cac_edge.models.layers import Conv
+
+    layer = Conv(2, 2, 3, groups=2, relu=False).eval().requires_grad_(False)
+    layer.norm.running_var[0], layer.norm.weight[0], layer.norm.bias[0] = 0, 5000, 0.5
+    layer.fold()
+    assert (layer.half()(torch.ones(1, 2, 3, 3).half())[0, 0] == 0.5).all()
