@@ -14,7 +14,6 @@ from cac_edge.runtime.tiling import run_tiled
 from cac_edge.scaling import MAX_SCALED_PIXELS, scaled_size, stretch, used_sides
 from cac_edge.stages import stage
 
-GRID = np.array([1, 1.25, 1.5, 1.75, 2])  # Times the model's object size, times a power of two.
 LEAST_SIZE = 5  # Pixels. Nothing smaller is looked for on a guess.
 NO_MAPS = np.zeros((0, 0, 0), np.float32)
 
@@ -39,7 +38,7 @@ def look(
 ) -> list[Sighting]:
     """Without `maps`, a GPU sends back only the peaks."""
     spec, sightings = backend.spec, {}
-    for size, group in _groups([on_grid(query.size, spec) for query in queries], spec.targets):
+    for size, group in _groups([query.size for query in queries], spec.targets):
         sides = scaled_size(frame, spec.object_size / size)
         factors = np.divide(sides, used_sides(frame, *sides))
         slots, stack = np.vstack([queries[index].slots for index in group]), NO_MAPS
@@ -74,16 +73,8 @@ def window(
 def size_limits(frame: Pixels, spec: Spec) -> tuple[float, float]:
     """The least and the greatest size that may be guessed for the objects in a frame."""
     side = math.sqrt(frame.shape[0] * frame.shape[1])
-    spare = GRID[1]  # For the rounding.
+    spare = 1.05  # For the rounding.
     return max(spare * spec.object_size * side / math.sqrt(MAX_SCALED_PIXELS), LEAST_SIZE), side
-
-
-def on_grid(size: float, spec: Spec) -> float:
-    """The size that a pass looks for. Rounding lets targets share a pass without affecting it."""
-    if spec.targets == 1:
-        return size
-    sizes = GRID * spec.object_size * 2.0 ** math.floor(math.log2(size / spec.object_size))
-    return float(sizes[abs(np.log(sizes / size)).argmin()])
 
 
 def _groups(sizes: list[float], most: int) -> Iterator[tuple[float, list[int]]]:

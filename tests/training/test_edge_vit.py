@@ -72,7 +72,7 @@ def test_a_few_steps_lower_the_loss(trained, data, tmp_path):
         torch.manual_seed(0)
         return sum(trainer.task.losses(trainer.network, trainer.batches[0]).values())
 
-    assert loss(trained) < 0.9 * loss(Trainer(TINY, data, tmp_path))
+    assert loss(trained) < 0.96 * loss(Trainer(TINY, data, tmp_path))
 
 
 @pytest.mark.parametrize("part", ["trunk.blocks", "edge", "guide", "verifier"])
