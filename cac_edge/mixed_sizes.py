@@ -33,7 +33,7 @@ SURE_SHARE = 0.7  # and with this share of the main pass's clarity, before its o
 COUNT_SHARE = 0.9  # They then need this share of that score.
 MARGIN = 0.1  # By which its peak must beat those that overlap it, as its parts or its group.
 
-CHEAP_RATIO = 2.8  # Examples this many times the main size are cheap enough for every frame.
+CHEAP_RATIO = 2.5  # Examples this many times the main size are cheap enough for every frame.
 SCOUT_FRAMES = 4  # A stream sends one scout in so many frames.
 SCOUT_SHARE = 0.08  # Of the main pass's pixels, for a scout at a finer size,
 SCOUT_SIZES = 6  # whose window is at least this many objects across.
@@ -69,6 +69,11 @@ class Sizes(NamedTuple):
     sure: bool  # Whether objects have shown clearly at the main size.
 
     @property
+    def distant(self) -> bool:
+        """Whether most objects are so small that the examples' size and larger ones are cheap."""
+        return self.drawn > CHEAP_RATIO * self.main
+
+    @property
     def in_doubt(self) -> bool:
         """Whether the examples' size may yet be right, as when only far cars are in view."""
         return not self.sure and abs(round(math.log2(self.drawn / self.main), 3)) <= NEAR
@@ -87,7 +92,9 @@ class MixedSizes:
         views = {}
         for place, size in self._ladder(frame, sizes).items():
             finds = self._finds.get(place)
-            kept = size == sizes.drawn and (sizes.in_doubt or size > CHEAP_RATIO * sizes.main)
+            kept = (size == sizes.drawn and sizes.in_doubt) or (
+                size >= sizes.drawn and sizes.distant
+            )
             if kept or (finds and size > sizes.main):
                 views[place] = View.whole(size, frame)
             elif finds:
@@ -133,7 +140,9 @@ class MixedSizes:
         least, most = size_limits(frame, self._spec)
         least, up, down = max(least, min(main / 2**FINEST, drawn)), 2**UP, 2**-DOWN
         ladder: dict[int, float] = {}
-        for place, size in enumerate([drawn, drawn * up, main * up, drawn * down, main * down]):
+        # What comes from the distance passes through every size, so those steps are closer.
+        above = [2 * drawn, 4 * drawn] if sizes.distant else [drawn * up, main * up]
+        for place, size in enumerate([drawn, *above, drawn * down, main * down]):
             gap = min(abs(math.log2(size / other)) for other in (main, *ladder.values()))
             if gap >= LEAST_SPACING and least <= size <= most:
                 ladder[place] = size
