@@ -11,7 +11,7 @@ import scenes
 
 from cac_edge import BackendError, Counter, machine
 from cac_edge.runtime.selection import AUTO_CPU
-from cac_edge.teaching.teacher import Teacher
+from tests.untaught import untaught  # noqa: F401 (a fixture)
 
 FIGURES = pytest.StashKey[list]()
 SETTLE_SECONDS = 0.15  # Runtimes' threads spin for a while after their work.
@@ -32,15 +32,6 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.line(", ".join(f"{name} {fact}" for name, fact in machine.describe().items()))
     for line in config.stash.get(FIGURES, []):
         terminalreporter.line(line)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _no_teaching():
-    """These time frames, on clips that a first lesson would outlast. teaching.py times that."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Teacher, "knows_student", lambda _: False)
-        patch.setenv("CAC_EDGE_TEACH", "0")
-        yield
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cac_edge.embedding import Target
-from cac_edge.exemplars import fingerprint
 from cac_edge.looking import Query, Sighting, size_limits, window
 from cac_edge.pixels import Pixels
 from cac_edge.rivals import look_with_rivals
@@ -21,15 +19,6 @@ FAINT = 0.2  # A score. Lower ones say nothing about the size.
 # is tried is another chance to mistake something else for an absent target.
 TRACE, HAZY, PLAIN, CLEAR = 0.33, 0.42, 0.46, 0.6
 WINDOW_SIZES = 32  # A size is tried on a window with the area of a square this many objects across.
-
-
-def find_size(backend: Backend, frame: Pixels, target: Target) -> float:
-    """How many pixels across the target's objects are. If none show, it is the examples' size."""
-    if at_home := target.sizes_at_home.get(fingerprint(frame)):
-        return at_home
-    query = Query(target.slots, target.size, target.rival)
-    first = look_with_rivals(backend, window(frame, WINDOW_SIZES * query.size)[0], [query], FAINT)
-    return search_frame(backend, frame, query, first[0], FAR_OCTAVES)
 
 
 def search_frame(

@@ -8,19 +8,10 @@ from cac_edge import Counter, cli, model_file
 from cac_edge.demo import Belt
 from cac_edge.model_file import Model
 from cac_edge.runtime.backend import Backend
-from cac_edge.teaching.teacher import Teacher
+from tests.untaught import untaught  # noqa: F401 (a fixture)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _no_teaching():
-    """Teaching is slow, so only its own tests have it. Other processes read the variable."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Teacher, "knows_student", lambda _: False)
-        patch.setenv("CAC_EDGE_TEACH", "0")
-        yield
 
 
 @pytest.fixture(autouse=True)

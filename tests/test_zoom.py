@@ -8,10 +8,8 @@ from hypothesis import strategies as st
 
 from cac_edge import Counter, Exemplars, rivals, size_search
 from cac_edge.demo import Belt
-from cac_edge.embedding import Embedder
 from cac_edge.looking import Sighting, window
 from cac_edge.peaks import Peaks
-from cac_edge.runtime.selection import open_backend
 from cac_edge.zoom import Moment, Zoom
 from tests.material import assert_found, resized
 
@@ -60,13 +58,6 @@ def test_no_size_turns_an_absent_target_into_a_count(counter, belt, scale):
     )
     bars = counter.embed(resized(bar, scale), np.array([(15, 40, 85, 60)]) * scale)
     assert counter.count(belt[1].image, bars).count == 0
-
-
-@pytest.mark.parametrize("scale", [1 / 2, 1, 6])
-def test_the_size_can_be_found_without_counting(model, washers, scale):
-    image = resized(Belt(400, 300, frames=1, seed=5)[0].image, scale)
-    backend, target = open_backend("onnxruntime", model), Embedder(model)(washers)
-    assert size_search.find_size(backend, image, target) == pytest.approx(44 * scale, rel=0.3)
 
 
 @pytest.mark.usefixtures("one_size")

@@ -88,39 +88,48 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class EdgeRecipe(Recipe):
-    trunk: EdgeTrunk = "mobilenet"
+class PointRecipe(Recipe):
+    """The settings that `edge` and `edge-vit` share."""
+
     channels: int = 48  # Of the head.
-    context: bool = False  # Whether the head also looks round at half resolution.
-    teacher: str = ""  # A model such as edge-large, which labels further pictures.
     threshold: float = 0.3  # It is stored in the model: see `Spec`.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 8 <= self.channels <= 512:
             raise ValueError("channels must be 8 to 512")
-        if self.teacher and self.scene_side % 128:
-            raise ValueError("with a teacher, scene_side must be a multiple of 128")
         if not 0 < self.threshold < 1:
             raise ValueError("threshold must be above 0 and below 1")
 
 
 @dataclass(frozen=True)
-class EdgeVitRecipe(Recipe):
+class EdgeRecipe(PointRecipe):
+    trunk: EdgeTrunk = "mobilenet"
+    context: bool = False  # Whether the head also looks round at half resolution.
+    teacher: str = ""  # A model such as edge-large, which labels further pictures.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.teacher and self.scene_side % 128:
+            raise ValueError("with a teacher, scene_side must be a multiple of 128")
+
+
+@dataclass(frozen=True)
+class EdgeVitRecipe(PointRecipe):
     architecture: str = "edge-vit"
     scene_side: int = 384
     frozen: list[str] = field(default_factory=list)
     depth: int = 12  # Transformer blocks.
     channels: int = 96  # Of the guide.
     inner: str = "edge"  # The model that a new network's copy of `edge` starts as.
-    threshold: float = 0.5  # Stored in the model: see `Spec`.
+    threshold: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.depth not in (4, 8, 12) or not 8 <= self.channels <= 512:
-            raise ValueError("depth must be 4, 8 or 12, and channels 8 to 512")
-        if self.scene_side % 128 or not 0 < self.threshold < 1:
-            raise ValueError("scene_side must be a multiple of 128, and threshold between 0 and 1")
+        if self.depth not in (4, 8, 12):
+            raise ValueError("depth must be 4, 8 or 12")
+        if self.scene_side % 128:
+            raise ValueError("scene_side must be a multiple of 128")
 
 
 @dataclass(frozen=True)
